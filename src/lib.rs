@@ -1,0 +1,1 @@
+//! See where a Rust program's time goes.
