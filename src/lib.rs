@@ -1,1 +1,3 @@
 //! See where a Rust program's time goes.
+
+pub mod packet;

@@ -1,0 +1,76 @@
+//! Encoder and decoder of Arm NN's profiling packets, in the layout of Arm NN 20.08 and later.
+//!
+//! A stream is [`Packet`]s back to back, the same in a file as on a socket. The *client* is the profiled
+//! process and the *server* is the tool that listens to it. A [`Timeline`] packet holds [`Message`]s.
+//!
+//! The module does no I/O. Encoding writes into your buffer and leaves it untouched on any error. Decoding
+//! accepts any bytes: it does not panic, and its time and memory are proportional to its input.
+//!
+//! ```
+//! use tracing_timeline::packet::{
+//!     ByteOrder, Decoder, Guid, Message, MessageDirectory, MessageLayout, Packet, StreamMetadata, Timeline,
+//! };
+//!
+//! let messages = [Message::label("parse"), Message::Entity { guid: Guid(1) }];
+//! let mut body = Vec::new();
+//! let mut stream = Vec::new();
+//! for packet in [
+//!     Packet::StreamMetadata(StreamMetadata::default()),
+//!     Packet::MessageDirectory(MessageDirectory::default()),
+//!     Packet::Timeline(Timeline::from_messages(MessageLayout::DEFAULT, messages, &mut body)?),
+//! ] {
+//!     stream.extend(packet.to_vec(ByteOrder::Little)?);
+//! }
+//!
+//! let mut decoder = Decoder::new();
+//! let mut rest = &stream[..];
+//! let mut read = Vec::new();
+//! while let Some((packet, len)) = decoder.decode(rest)? {
+//!     if let Packet::Timeline(timeline) = packet {
+//!         for message in timeline.messages() {
+//!             read.push(message?);
+//!         }
+//!     }
+//!     rest = &rest[len..];
+//! }
+//! assert!(rest.is_empty(), "the stream ends inside a packet");
+//! assert_eq!(read, messages);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod any;
+mod byte_order;
+mod capture;
+mod counter;
+mod counter_directory;
+mod counter_rules;
+mod decode_error;
+mod decoder;
+mod encode_error;
+mod guid;
+mod header;
+mod message;
+mod message_directory;
+mod reader;
+mod selection;
+mod stream_metadata;
+mod text;
+mod timeline;
+pub mod well_known;
+mod writer;
+
+pub use any::Packet;
+pub use byte_order::ByteOrder;
+pub use capture::{CounterValue, JobCapture, PeriodicCapture};
+pub use counter::{Category, Counter, CounterClass, CounterSet, Device, Interpolation};
+pub use counter_directory::CounterDirectory;
+pub use decode_error::{DecodeError, DecodeErrorKind, LegacyMarker};
+pub use decoder::Decoder;
+pub use encode_error::{EncodeError, TextField};
+pub use guid::Guid;
+pub use header::{Header, PacketKind};
+pub use message::{Message, MessageLayout, RelationshipKind, ThreadIdWidth};
+pub use message_directory::MessageDirectory;
+pub use selection::{PerJobSelection, PeriodicSelection};
+pub use stream_metadata::{PacketVersion, StreamMetadata, Version};
+pub use timeline::{Messages, Timeline};

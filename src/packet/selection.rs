@@ -1,0 +1,68 @@
+//! The two selection packets. Either may also have an empty body, which means "stop".
+//!
+//! | Packet | Body, packed |
+//! |---|---|
+//! | periodic selection | `u32` period in microseconds, then `u16` uids |
+//! | per-job selection | `u64` object id, then `u16` uids |
+
+use super::DecodeError;
+use super::reader::Reader;
+use super::writer::Writer;
+
+const UID_LEN: usize = 2;
+
+/// The counters to sample periodically. It replaces the previous selection.
+///
+/// A period of 0 or an empty list stops the sampling, as an empty body does.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PeriodicSelection {
+    /// The time between two captures, in microseconds.
+    pub period_us: u32,
+    /// The counters.
+    pub uids: Vec<u16>,
+}
+
+impl PeriodicSelection {
+    pub(super) fn body_len(&self) -> usize {
+        4 + UID_LEN * self.uids.len()
+    }
+
+    pub(super) fn encode(&self, out: &mut Writer<'_>) {
+        out.u32(self.period_us);
+        self.uids.iter().for_each(|&uid| out.u16(uid));
+    }
+
+    pub(super) fn decode(mut body: Reader<'_>) -> Result<Option<Self>, DecodeError> {
+        if body.rest().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self { period_us: body.u32()?, uids: body.list(UID_LEN, Reader::u16)? }))
+    }
+}
+
+/// The counters to sample before and after each job of one object. It replaces the previous selection.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PerJobSelection {
+    /// The object whose jobs are measured.
+    pub object_id: u64,
+    /// The counters.
+    pub uids: Vec<u16>,
+}
+
+impl PerJobSelection {
+    pub(super) fn body_len(&self) -> usize {
+        8 + UID_LEN * self.uids.len()
+    }
+
+    pub(super) fn encode(&self, out: &mut Writer<'_>) {
+        out.u64(self.object_id);
+        self.uids.iter().for_each(|&uid| out.u16(uid));
+    }
+
+    pub(super) fn decode(mut body: Reader<'_>) -> Result<Option<Self>, DecodeError> {
+        if body.rest().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self { object_id: body.u64()?, uids: body.list(UID_LEN, Reader::u16)? }))
+    }
+}
