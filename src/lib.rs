@@ -1,3 +1,61 @@
 //! See where a Rust program's time goes.
+//!
+//! Add one [`Layer`] to a program that uses `tracing`. Every span's callsite becomes a *section* with exact statistics
+//! and histograms, which you can read while the program runs. A *capture* file also keeps the timeline of every call,
+//! in Arm NN's profiling packets, for the `tracing-timeline` command to report on.
+//!
+//! ```
+//! use tracing_subscriber::prelude::*;
+//!
+//! #[tracing::instrument]
+//! fn load(id: u64) { /* … */ }
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! let (layer, guard) = tracing_timeline::builder()
+//!     .with_file("app.timeline") // without an output, only statistics are kept
+//!     .with_default_env()        // TRACING_TIMELINE_* may override what came before
+//!     .build()?;
+//! tracing_subscriber::registry().with(layer).init();
+//!
+//! load(7);
+//!
+//! println!("{}", guard.snapshot());
+//! guard.finish()?; // dropping the guard does this too
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | choose what is recorded, and where it goes | [`Builder`] |
+//! | read, reset, stop and start from any thread | [`Handle`] |
+//! | know what each figure means | [`Snapshot`], [`record::Figures`] |
+//! | read a capture | [`capture::Reader`], [`stats::Replay`] |
+//! | take the records yourself | [`record::Sink`] |
+//! | speak Arm NN's protocol | [`packet`] |
+//!
+//! The feature `cli` builds the command.
 
+mod builder;
+pub mod capture;
+mod error;
+mod handle;
+mod intake;
+mod layer;
+mod os;
 pub mod packet;
+pub mod record;
+mod recorder;
+pub mod stats;
+
+pub use builder::Builder;
+pub use error::Error;
+pub use handle::{Guard, Handle, Summary};
+pub use layer::Layer;
+pub use os::{Clock, ManualClock};
+pub use stats::Snapshot;
+
+/// Starts setting up a recorder.
+pub fn builder() -> Builder {
+    Builder::default()
+}

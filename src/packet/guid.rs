@@ -6,7 +6,7 @@ use std::fmt;
 ///
 /// Labels and event classes have *static* GUIDs, made by [`Guid::of_text`], with bit 63 set. The others have
 /// *dynamic* GUIDs, taken from a counter, with bit 63 clear.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Guid(pub u64);
 
 impl Guid {

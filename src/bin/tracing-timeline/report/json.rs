@@ -1,0 +1,181 @@
+//! The report for programs. Times are whole nanoseconds.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use tracing_timeline::record::{Callsite, Distribution, Group};
+use tracing_timeline::stats::{Run, SectionStats, Source};
+
+use super::View;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    complete: bool,
+    lost_records: u64,
+    elapsed_ns: u128,
+    runs: Vec<RunEntry<'a>>,
+    sections: Vec<Section<'a>>,
+    events: Vec<Event<'a>>,
+    /// The recorder has no counters of the program's, so this is empty.
+    counters: [(); 0],
+    open_spans: Vec<OpenSpan<'a>>,
+}
+
+#[derive(Serialize)]
+struct RunEntry<'a> {
+    id: String,
+    process: &'a str,
+    pid: u32,
+    started: String,
+    complete: bool,
+    source: &'static str,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    name: &'a str,
+    target: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    level: &'static str,
+}
+
+#[derive(Serialize)]
+struct Section<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    group: Option<String>,
+    overflow: bool,
+    calls: u64,
+    open: u64,
+    errors: u64,
+    stray_exits: u64,
+    busy_ns: u128,
+    self_ns: u128,
+    child_ns: u128,
+    idle_ns: u128,
+    last_start_ns: Option<u128>,
+    rate_per_s: Option<f64>,
+    wall: Times,
+    interval: Times,
+}
+
+#[derive(Serialize)]
+struct Times {
+    count: u64,
+    sum_ns: u128,
+    min_ns: u128,
+    mean_ns: u128,
+    p50_ns: u128,
+    p90_ns: u128,
+    p99_ns: u128,
+    p999_ns: u128,
+    max_ns: u128,
+    ema_ns: u128,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    buckets: Option<Vec<Bucket>>,
+}
+
+#[derive(Serialize)]
+struct Bucket {
+    low_ns: u128,
+    high_ns: u128,
+    count: u64,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    count: u64,
+}
+
+#[derive(Serialize)]
+struct OpenSpan<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    group: Option<String>,
+    thread: u32,
+    age_ns: u128,
+    fields: std::collections::BTreeMap<&'a str, &'a str>,
+}
+
+fn place(callsite: &Callsite) -> Place<'_> {
+    let Callsite { name, target, file, line, level, .. } = callsite;
+    Place { name, target, file: file.as_deref(), line: *line, level: level.as_str() }
+}
+
+fn times(all: &Distribution, with_buckets: bool) -> Times {
+    let buckets = all.buckets().map(|bucket| Bucket {
+        low_ns: bucket.low.as_nanos(),
+        high_ns: bucket.high.as_nanos(),
+        count: bucket.count,
+    });
+    let [p50_ns, p90_ns, p99_ns, p999_ns] = [50.0, 90.0, 99.0, 99.9].map(|percent| all.percentile(percent).as_nanos());
+    let [sum_ns, min_ns, mean_ns, max_ns, ema_ns] =
+        [all.sum(), all.min(), all.mean(), all.max(), all.ema()].map(|time| time.as_nanos());
+    let buckets = with_buckets.then(|| buckets.collect());
+    Times { count: all.count(), sum_ns, min_ns, mean_ns, p50_ns, p90_ns, p99_ns, p999_ns, max_ns, ema_ns, buckets }
+}
+
+fn section(section: &SectionStats, with_buckets: bool) -> Section<'_> {
+    let figures = &section.figures;
+    Section {
+        place: place(&section.callsite),
+        group: section.group.as_ref().map(Group::to_string),
+        overflow: section.group == Some(Group::Overflow),
+        calls: figures.calls(),
+        open: figures.open,
+        errors: figures.errors,
+        stray_exits: figures.stray_exits,
+        busy_ns: figures.busy.as_nanos(),
+        self_ns: figures.self_time.as_nanos(),
+        child_ns: figures.child_time().as_nanos(),
+        idle_ns: figures.idle.as_nanos(),
+        last_start_ns: section.last_start.map(|start| start.as_nanos()),
+        rate_per_s: section.rate,
+        wall: times(&figures.wall, with_buckets),
+        interval: times(&figures.interval, with_buckets),
+    }
+}
+
+fn run(run: &Run) -> Option<RunEntry<'_>> {
+    let process = run.process.as_ref()?;
+    let source = match run.source {
+        Source::Final => "final",
+        Source::Stored => "stored",
+        _ => "replay",
+    };
+    let started = humantime::format_rfc3339_micros(process.start_time).to_string();
+    Some(RunEntry {
+        id: process.run.to_string(),
+        process: &process.name,
+        pid: process.pid,
+        started,
+        complete: run.complete,
+        source,
+    })
+}
+
+pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let report = view.report;
+    let open_spans = report.open_calls().into_iter().map(|call| OpenSpan {
+        place: place(&call.callsite),
+        group: call.group.as_ref().map(Group::to_string),
+        thread: call.thread.get(),
+        age_ns: call.age.as_nanos(),
+        fields: call.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+    });
+    let document = Document {
+        complete: report.is_complete(),
+        lost_records: report.snapshot.lost_records,
+        elapsed_ns: report.snapshot.elapsed.as_nanos(),
+        runs: report.runs.iter().filter_map(run).collect(),
+        sections: view.sections.iter().map(|row| section(row, view.is_detail)).collect(),
+        events: view.events().map(|event| Event { place: place(&event.callsite), count: event.count }).collect(),
+        counters: [],
+        open_spans: open_spans.collect(),
+    };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    writeln!(out)
+}

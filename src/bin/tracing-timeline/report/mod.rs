@@ -1,0 +1,176 @@
+//! `report`: the figures of each section.
+
+mod csv;
+mod detail;
+mod json;
+mod text;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use tracing_timeline::capture::Reader;
+use tracing_timeline::stats::{Replay, Report, Run, SectionStats, SortKey};
+
+use crate::input::Input;
+use crate::{Failure, tell};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline report app.timeline
+  tracing-timeline report app.timeline --sort p99 --filter db::
+  tracing-timeline report app.timeline --section query
+  tracing-timeline report run-*.timeline --format json";
+
+/// Shows where the time went, by section. Several captures are added up.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The captures, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What to sort the sections by
+    #[arg(long, value_enum, default_value = "self", ignore_case = true)]
+    sort: Sort,
+    /// Show only the first N sections, or all with 0 [default: one screen in a table, otherwise all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Show only the sections and events with this text in `target::name[group]`, in any case
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Show every statistic of one section, and its histograms
+    #[arg(long, value_name = "NAME")]
+    section: Option<String>,
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+    Markdown,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Sort {
+    #[value(name = "self")]
+    SelfTime,
+    Busy,
+    Idle,
+    Wall,
+    Calls,
+    Errors,
+    Mean,
+    P50,
+    P99,
+    Max,
+    Rate,
+    Name,
+}
+
+impl Sort {
+    fn key(self) -> SortKey {
+        match self {
+            Sort::SelfTime => SortKey::SelfTime,
+            Sort::Busy => SortKey::Busy,
+            Sort::Idle => SortKey::Idle,
+            Sort::Wall => SortKey::Wall,
+            Sort::Calls => SortKey::Calls,
+            Sort::Errors => SortKey::Errors,
+            Sort::Mean => SortKey::Mean,
+            Sort::P50 => SortKey::P50,
+            Sort::P99 => SortKey::P99,
+            Sort::Max => SortKey::Max,
+            Sort::Rate => SortKey::Rate,
+            Sort::Name => SortKey::Name,
+        }
+    }
+}
+
+/// What every format shows.
+struct View<'a> {
+    report: &'a Report,
+    filter: &'a str,
+    top: Option<usize>,
+    /// The sections that the arguments ask for, in order.
+    sections: Vec<&'a SectionStats>,
+    is_detail: bool,
+}
+
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
+    let mut errors = Vec::new();
+    let runs: Vec<Run> = args.files.iter().filter_map(|path| replay(Input(path), &mut errors)).collect();
+    // What comes before the damage in a file is still worth showing, but a sum that lacks a whole file would mislead.
+    if runs.len() == args.files.len() {
+        let mut report = Report::new(runs);
+        report.snapshot.sort(args.sort.key());
+        let shown = show(args, &report, out);
+        if errors.is_empty() {
+            return shown;
+        }
+    }
+    Err(Failure::Input(errors))
+}
+
+fn replay(input: Input<'_>, errors: &mut Vec<String>) -> Option<Run> {
+    let mut reader = Reader::new(input.open().map_err(|error| errors.push(error)).ok()?);
+    let mut replay = Replay::new();
+    let error = loop {
+        match reader.read() {
+            Ok(Some(record)) => replay.add(&record),
+            end => break end.err(),
+        }
+    };
+    let run = replay.finish();
+    let is_usable = run.process.is_some() && (error.is_none() || !run.snapshot().sections.is_empty());
+    errors.extend(
+        error.map(|error| input.error(error)).or_else(|| (!is_usable).then(|| input.too_short(reader.offset()))),
+    );
+    is_usable.then_some(run)
+}
+
+fn show(args: &Args, report: &Report, out: &mut impl Write) -> Result<(), Failure> {
+    let (filter, top) =
+        (args.filter.as_deref().unwrap_or(""), args.top.map(|top| if top == 0 { usize::MAX } else { top }));
+    let mut sections: Vec<&SectionStats> =
+        report.snapshot.sections.iter().filter(|section| section.matches(filter)).collect();
+    if let Some(name) = &args.section {
+        sections = named(&sections, name).map_err(Failure::input)?;
+    }
+    sections.truncate(top.unwrap_or(usize::MAX));
+    let view = View { report, filter, top, sections, is_detail: args.section.is_some() };
+    match args.format {
+        Format::Table if view.is_detail => detail::write(&view, false, out)?,
+        Format::Markdown if view.is_detail => detail::write(&view, true, out)?,
+        Format::Table => text::table(&view, out)?,
+        Format::Markdown => text::markdown(&view, out)?,
+        Format::Json => json::write(&view, out)?,
+        Format::Csv => csv::write(&view, out)?,
+    }
+    if matches!(args.format, Format::Json | Format::Csv) {
+        out.flush()?;
+        text::notes(report).iter().for_each(|note| tell(note));
+    }
+    Ok(())
+}
+
+/// The sections that `name` means: a span's name or `name[group]`, with as much of the target as tables show.
+fn named<'a>(sections: &[&'a SectionStats], name: &str) -> Result<Vec<&'a SectionStats>, String> {
+    let is_meant = |section: &&SectionStats| {
+        let (target, line) = (&section.callsite.target, section.callsite.line.unwrap_or(0));
+        let forms = [section.name().to_owned(), section.label(), format!("{}:{line}", section.label())];
+        forms.iter().any(|form| format!("::{target}::{form}").ends_with(&format!("::{name}")))
+    };
+    let found: Vec<&SectionStats> = sections.iter().copied().filter(is_meant).collect();
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let mut similar: Vec<&SectionStats> = sections.iter().copied().filter(|section| section.matches(name)).collect();
+    if similar.is_empty() {
+        similar = sections.to_vec();
+    }
+    let examples: Vec<String> = similar.iter().take(5).map(|section| format!("`{}`", section.label())).collect();
+    let hint = if examples.is_empty() { "there are none".to_owned() } else { format!("try {}", examples.join(", ")) };
+    Err(format!("no section is named `{name}`; {hint}"))
+}

@@ -1,0 +1,184 @@
+//! The report for people: on a terminal, and in Markdown.
+
+use std::io::{self, Write};
+
+use terminal_size::{Height, Width, terminal_size_of};
+use tracing_timeline::record::Callsite;
+use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Source, Table};
+
+use super::View;
+
+/// For output that goes to no terminal.
+const DEFAULT_SCREEN: (usize, usize) = (120, 32);
+const FEWEST_SECTIONS: usize = 5;
+/// Of open spans, and of events.
+const LISTED: usize = 3;
+
+const EMPTY: &str = "The capture has no spans. Is the layer in the subscriber that was installed? Does the guard live \
+    until the program ends? Does a filter (TRACING_TIMELINE_FILTER, RUST_LOG, a `max_level_*` feature) hide them?";
+
+/// The columns and rows that there are room for.
+pub fn screen() -> (usize, usize) {
+    terminal_size_of(io::stdout())
+        .map_or(DEFAULT_SCREEN, |(Width(width), Height(height))| (width.into(), height.into()))
+}
+
+/// What was recorded, and where the figures come from.
+pub fn heading(report: &Report) -> String {
+    let what = match &report.runs[..] {
+        [run] => run
+            .process
+            .as_ref()
+            .map(|process| format!("{} (pid {})", Escaped(&process.name), process.pid))
+            .unwrap_or_default(),
+        runs => format!("{} runs", runs.len()),
+    };
+    let sources = [
+        (Source::Final, "the final statistics"),
+        (Source::Stored, "the last stored statistics"),
+        (Source::Replay, "a replay of the timeline"),
+    ];
+    let used = sources.iter().filter(|(source, _)| report.runs.iter().any(|run| run.source == *source));
+    let used: Vec<&str> = used.map(|&(_, text)| text).collect();
+    format!("{what}, {}, from {}", Readable(report.snapshot.elapsed), used.join(" and "))
+}
+
+/// What a reader must know before trusting the figures.
+pub fn notes(report: &Report) -> Vec<String> {
+    let mut notes = report.snapshot.table().warnings();
+    let with_loss = || report.runs.iter().filter(|run| run.snapshot().lost_records > 0);
+    if with_loss().any(|run| run.source == Source::Replay) {
+        notes.push("The figures lack the calls that were lost.".to_owned());
+    } else if with_loss().count() > 0 {
+        notes.push("The figures do not depend on the timeline, and count the lost calls too.".to_owned());
+    }
+    if !report.is_complete() {
+        notes.push(
+            "Incomplete: there is no end mark. The program is still running, was killed, or the file was cut."
+                .to_owned(),
+        );
+    }
+    if report.snapshot.sections.is_empty() {
+        notes.push(EMPTY.to_owned());
+    }
+    notes
+}
+
+fn matches(callsite: &Callsite, filter: &str) -> bool {
+    format!("{}::{}", callsite.target, callsite.name).to_lowercase().contains(&filter.to_lowercase())
+}
+
+impl View<'_> {
+    pub(super) fn events(&self) -> impl Iterator<Item = &EventCount> {
+        self.report.snapshot.events.iter().filter(|event| matches(&event.callsite, self.filter))
+    }
+
+    fn table(&self) -> Table<'_> {
+        self.report.snapshot.table().with_filter(self.filter)
+    }
+
+    /// The lists below the table, each with its title.
+    fn lists(&self) -> Vec<(String, Vec<String>)> {
+        let title = |what: &str, shown: usize, all: u64, which: &str| match all {
+            _ if shown as u64 >= all => format!("{what}:"),
+            _ => format!("{what} ({which} {shown} of {all}):"),
+        };
+        let open: Vec<String> = self.report.open_calls().into_iter().take(LISTED).map(open_span).collect();
+        let open_count =
+            self.report.snapshot.sections.iter().fold(0u64, |sum, section| sum.saturating_add(section.figures.open));
+        let event = |event: &EventCount| {
+            format!("{} × {} {}", event.count, event.callsite.level, Escaped(&event.callsite.name))
+        };
+        let events: Vec<String> = self.events().take(LISTED).map(event).collect();
+        let lists = [
+            (title("Events", events.len(), self.events().count() as u64, "the most frequent"), events),
+            (title("Open spans", open.len(), open_count, "the oldest"), open),
+        ];
+        lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+    }
+}
+
+fn open_span(call: &OpenCall) -> String {
+    let group = call.group.as_ref().map(|group| format!("[{group}]")).unwrap_or_default();
+    let fields: String = call.fields.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+    let (age, thread) = (Readable(call.age), call.thread);
+    Escaped(format!(
+        "{}{group}, for {age}, begun on thread {thread}{}{fields}",
+        call.callsite.name,
+        if fields.is_empty() { "" } else { ":" }
+    ))
+    .to_string()
+}
+
+/// Breaks a sentence between words.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+pub fn table(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (width, height) = screen();
+    let mut below = Vec::new();
+    for (title, items) in view.lists() {
+        below.extend([String::new(), title]);
+        below.extend(items.iter().map(|item| match item.char_indices().nth(width.saturating_sub(3)) {
+            Some((end, _)) => format!("  {}…", &item[..end]),
+            None => format!("  {item}"),
+        }));
+    }
+    let notes: Vec<String> = notes(view.report).iter().flat_map(|note| wrap(note, width)).collect();
+    below.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
+
+    writeln!(out, "{}", heading(view.report))?;
+    if !view.report.snapshot.sections.is_empty() {
+        // The heading and the line after it, the table's own first and last, and the next prompt.
+        let top = view.top.unwrap_or(height.saturating_sub(below.len() + 5).max(FEWEST_SECTIONS));
+        let table = view.table().with_top(top).with_width(width);
+        writeln!(out, "\n{table}{}", if table.left_out() > 0 { "; --top 0 shows all" } else { "" })?;
+    }
+    below.iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+/// Keeps text from being read as Markdown or HTML.
+pub fn escape_markdown(text: &str) -> String {
+    text.chars().fold(String::new(), |mut escaped, c| {
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '!' | '$' | '@' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+        escaped
+    })
+}
+
+pub fn markdown_table(cells: &[Vec<String>], out: &mut impl Write) -> io::Result<()> {
+    for (index, row) in cells.iter().enumerate() {
+        writeln!(out, "| {} |", row.iter().map(|cell| escape_markdown(cell)).collect::<Vec<_>>().join(" | "))?;
+        if index == 0 {
+            writeln!(out, "|---|{}", "--:|".repeat(row.len() - 1))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn markdown(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let table = view.table().with_top(view.top.unwrap_or(usize::MAX));
+    markdown_table(&table.cells(), out)?;
+    if table.left_out() > 0 {
+        writeln!(out, "\n… and {} more", table.left_out())?;
+    }
+    writeln!(out, "\n{}", escape_markdown(&heading(view.report)))?;
+    for (title, items) in view.lists() {
+        writeln!(out, "\n{title}\n")?;
+        items.iter().try_for_each(|item| writeln!(out, "- {}", escape_markdown(item)))?;
+    }
+    notes(view.report).iter().try_for_each(|note| writeln!(out, "\n> {}", escape_markdown(note)))
+}

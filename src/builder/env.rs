@@ -1,0 +1,159 @@
+//! The `TRACING_TIMELINE_*` variables.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::Builder;
+use crate::Error;
+
+const PREFIX: &str = "TRACING_TIMELINE_";
+
+impl Builder {
+    pub(super) fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
+        if let Some(path) = get("TRACING_TIMELINE_FILE").filter(|path| !path.is_empty()) {
+            self = self.with_file(path);
+        }
+        Variables { builder: self, get: &get }
+            .apply("FILTER", |text| Ok(text.to_owned()), Builder::with_filter)
+            .apply("FIELDS", switch, Builder::with_fields)
+            .apply("HIDDEN_FIELDS", list, Builder::with_hidden_fields)
+            .apply("ONLY_FIELDS", list, Builder::with_only_fields)
+            .apply("VALUE_LIMIT", size, Builder::with_value_limit)
+            .apply("GROUP_BY", list, |builder, group_by| Builder { group_by, ..builder })
+            .apply("GROUP_LIMIT", |text| text.parse().map_err(|_| "write a whole number"), Builder::with_group_limit)
+            .apply("GAMMA", |text| text.parse().map_err(|_| "write a number, such as 0.85"), Builder::with_gamma)
+            .apply("BUFFER_BUDGET", size, Builder::with_buffer_budget)
+            .apply("LOSSLESS", switch, Builder::with_lossless)
+            .apply("FLUSH_INTERVAL", time, Builder::with_flush_interval)
+            .apply("REPORT", switch, Builder::with_report)
+            .builder
+    }
+}
+
+struct Variables<'a> {
+    builder: Builder,
+    get: &'a dyn Fn(&str) -> Option<OsString>,
+}
+
+type Parsed<T> = Result<T, &'static str>;
+
+impl Variables<'_> {
+    fn apply<T>(mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>, set: impl Fn(Builder, T) -> Builder) -> Self {
+        let name = format!("{PREFIX}{name}");
+        let value = (self.get)(&name).unwrap_or_default();
+        let text = value.to_string_lossy();
+        if text.trim().is_empty() {
+            return self;
+        }
+        let earlier = self.builder.error.take();
+        match value.to_str().ok_or("it is not UTF-8").and_then(|text| parse(text.trim())) {
+            Ok(value) => self.builder = set(self.builder, value),
+            Err(problem) => self.builder.refuse(&name, problem.to_owned()),
+        }
+        // Whether the text or the value was refused, it is the variable that the user has to change.
+        if let Some(Error::Option { option, problem }) = &mut self.builder.error {
+            (*option, *problem) = (name, format!("cannot use {text:?}: {problem}"));
+        }
+        self.builder.error = earlier.or(self.builder.error);
+        self
+    }
+}
+
+fn switch(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "on" | "yes" => Ok(true),
+        "0" | "false" | "off" | "no" => Ok(false),
+        _ => Err("write 1 or 0, true or false, on or off, yes or no"),
+    }
+}
+
+fn list(text: &str) -> Parsed<Vec<String>> {
+    let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
+    Ok(names.map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+/// `k`, `m` and `g` alone are powers of 1024, as in `KiB`; `kB`, `MB` and `GB` are powers of 1000.
+fn size(text: &str) -> Parsed<usize> {
+    const HINT: &str = "write a size, such as 4096, 64m or 64MiB";
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "ki" | "kib" => 1 << 10,
+        "m" | "mi" | "mib" => 1 << 20,
+        "g" | "gi" | "gib" => 1 << 30,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        _ => return Err(HINT),
+    };
+    let bytes = number.parse::<f64>().map_err(|_| HINT)? * unit as f64;
+    if bytes <= isize::MAX as f64 { Ok(bytes as usize) } else { Err("it is too large") }
+}
+
+fn time(text: &str) -> Parsed<Duration> {
+    humantime::parse_duration(text).map_err(|_| "write a time with its unit, such as 100ms or 1.5 s")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(variables: &[(&str, &str)]) -> Builder {
+        let get = |name: &str| {
+            variables.iter().find(|(known, _)| format!("{PREFIX}{known}") == name).map(|(_, value)| value.into())
+        };
+        crate::builder()
+            .with_file("code")
+            .with_lossless(true)
+            .with_group_by("a")
+            .with_hidden_fields(["pin"])
+            .with_variables(get)
+    }
+
+    #[test]
+    fn variables_override_the_code_and_empty_ones_do_not() {
+        let builder =
+            with(&[("FILE", ""), ("LOSSLESS", " "), ("REPORT", "Yes"), ("GAMMA", "0.5"), ("GROUP_LIMIT", "7")]);
+        assert_eq!((builder.file.unwrap().to_str(), builder.lossless, builder.report), (Some("code"), true, true));
+        assert_eq!((builder.gamma, builder.group_limit), (0.5, 7));
+
+        let builder = with(&[
+            ("FILE", "x"),
+            ("LOSSLESS", "OFF"),
+            ("GROUP_BY", "b, c"),
+            ("HIDDEN_FIELDS", "key"),
+            ("ONLY_FIELDS", "n"),
+        ]);
+        assert_eq!((builder.file.unwrap().to_str(), builder.lossless), (Some("x"), false));
+        assert_eq!([builder.group_by, builder.fields.hidden], [["b", "c"], ["pin", "key"]]);
+        assert_eq!(builder.fields.only.unwrap(), ["n"]);
+    }
+
+    #[test]
+    fn sizes_and_times_are_read_as_people_write_them() {
+        assert_eq!(["64MiB", "64m", "64 M", "0.0625g", "67108864"].map(size), [Ok(64 << 20); 5]);
+        assert_eq!(size("2kB"), Ok(2000));
+        assert_eq!(["1500ms", "1.5 s", "1s 500ms"].map(time), [Ok(Duration::from_millis(1500)); 3]);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_variable() {
+        let bad = [
+            ("LOSSLESS", "maybe"),
+            ("GAMMA", "1.5"),
+            ("GAMMA", "0,5"),
+            ("GAMMA", "NaN"),
+            ("BUFFER_BUDGET", "1"),
+            ("BUFFER_BUDGET", "-4m"),
+        ];
+        for (name, value) in bad.into_iter().chain([
+            ("FILTER", "app=loud"),
+            ("FLUSH_INTERVAL", "100"),
+            ("VALUE_LIMIT", "1g"),
+            ("GROUP_LIMIT", "x"),
+        ]) {
+            let message = with(&[(name, value)]).error.unwrap().to_string();
+            assert!(message.starts_with(&format!("{PREFIX}{name}: cannot use {value:?}: ")), "{message}");
+        }
+    }
+}

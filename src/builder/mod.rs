@@ -1,0 +1,225 @@
+//! The options, and joining the parts.
+
+mod env;
+mod file;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::intake::{FieldRules, Filter, Intake, Sites};
+use crate::record::Sink;
+use crate::recorder::{Output, Pool, Recorder, Worker};
+use crate::{Clock, Error, Guard, Layer};
+
+/// About a million plain spans: several seconds of a stalled disk for most programs.
+const DEFAULT_BUFFER_BUDGET: usize = 64 << 20;
+const SMALLEST_BUFFER_BUDGET: usize = 1 << 10;
+/// What a killed process loses at most, and too rare to cost an idle one anything.
+const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+const DEFAULT_VALUE_LIMIT: usize = 1 << 10;
+const LARGEST_VALUE_LIMIT: usize = 1 << 20;
+/// Enough for the routes of a service, while a user id chosen by mistake stays cheap.
+const DEFAULT_GROUP_LIMIT: usize = 256;
+/// The last dozen samples carry most of the weight.
+const DEFAULT_GAMMA: f64 = 0.85;
+
+/// Sets up a recorder. Made by [`builder`](crate::builder()).
+///
+/// With no output, only statistics are kept. A value that cannot be used is reported by [`build`](Builder::build).
+///
+/// ```no_run
+/// let (layer, guard) = tracing_timeline::builder()
+///     .with_file("app-{pid}.timeline")
+///     .with_filter("info,my_app=trace")
+///     .with_group_by("route")
+///     .with_hidden_fields(["password"])
+///     .with_default_env()
+///     .build()?;
+/// # Ok::<(), tracing_timeline::Error>(())
+/// ```
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct Builder {
+    file: Option<PathBuf>,
+    sinks: Vec<Output>,
+    filter: Filter,
+    fields: FieldRules,
+    group_by: Vec<String>,
+    group_limit: usize,
+    gamma: f64,
+    buffer_budget: usize,
+    lossless: bool,
+    flush_interval: Duration,
+    report: bool,
+    clock: Clock,
+    /// The first option that was refused.
+    error: Option<Error>,
+}
+
+impl Default for Builder {
+    fn default() -> Builder {
+        Builder {
+            file: None,
+            sinks: Vec::new(),
+            filter: Filter::default(),
+            fields: FieldRules { enabled: true, only: None, hidden: Vec::new(), value_limit: DEFAULT_VALUE_LIMIT },
+            group_by: Vec::new(),
+            group_limit: DEFAULT_GROUP_LIMIT,
+            gamma: DEFAULT_GAMMA,
+            buffer_budget: DEFAULT_BUFFER_BUDGET,
+            lossless: false,
+            flush_interval: DEFAULT_FLUSH_INTERVAL,
+            report: false,
+            clock: Clock::default(),
+            error: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Writes a capture to this file, in place of what it holds. `{pid}` and `{time}` in the path are expanded.
+    pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.file = Some(path.into());
+        self
+    }
+
+    /// Gives every record to `sink` as well. It runs on the worker thread, so a slow sink holds up the other outputs.
+    pub fn with_sink(mut self, sink: impl Sink + Send + 'static) -> Self {
+        self.sinks.push(Output { name: format!("sink {}", self.sinks.len() + 1), sink: Box::new(sink) });
+        self
+    }
+
+    /// Records only what these targets and levels let through, in `RUST_LOG` syntax: `info,my_app::db=trace`.
+    ///
+    /// By default everything is recorded. Other layers see what they saw before.
+    pub fn with_filter(mut self, filter: impl AsRef<str>) -> Self {
+        match Filter::parse(filter.as_ref()) {
+            Ok(filter) => self.filter = filter,
+            Err(problem) => self.refuse("with_filter", problem),
+        }
+        self
+    }
+
+    /// Whether fields are recorded, which they are by default. Without them, an event is named by its file and line,
+    /// since a message can hold a secret.
+    pub fn with_fields(mut self, enabled: bool) -> Self {
+        self.fields.enabled = enabled;
+        self
+    }
+
+    /// Never records, or formats, the fields with these names. An event's text is the field `message`.
+    pub fn with_hidden_fields(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.fields.hidden.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Records only the fields with these names.
+    pub fn with_only_fields(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.fields.only = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Cuts a value at this many bytes and marks it, and stops its formatting there. 1 KiB by default, 1 MiB at most.
+    pub fn with_value_limit(mut self, bytes: usize) -> Self {
+        self.fields.value_limit = bytes;
+        self.require(bytes <= LARGEST_VALUE_LIMIT, "with_value_limit", "it can be 1 MiB at most")
+    }
+
+    /// Splits the section of each span that has this field by the field's value at close.
+    ///
+    /// Call it again for more fields: a span is split by the first that it has, and otherwise by `otel.name`. The value
+    /// names the group even where fields are off or hidden.
+    pub fn with_group_by(mut self, field: impl Into<String>) -> Self {
+        self.group_by.push(field.into());
+        self
+    }
+
+    /// How many groups one callsite can have, 256 by default. Calls with further values share an overflow row.
+    pub fn with_group_limit(mut self, groups: usize) -> Self {
+        self.group_limit = groups;
+        self
+    }
+
+    /// The γ of the exponential averages, `avg = γ·avg + (1−γ)·sample`: from 0 to 1, and 0.85 by default.
+    pub fn with_gamma(mut self, gamma: f64) -> Self {
+        self.gamma = gamma;
+        self.require((0.0..=1.0).contains(&gamma), "with_gamma", "it must be from 0 to 1")
+    }
+
+    /// How many bytes of records may wait for the outputs: 64 MiB by default, 1 KiB at least.
+    ///
+    /// At the budget, new records are dropped and counted. Those that end a recorded call or entry are still kept.
+    pub fn with_buffer_budget(mut self, bytes: usize) -> Self {
+        self.buffer_budget = bytes;
+        self.require(bytes >= SMALLEST_BUFFER_BUDGET, "with_buffer_budget", "it must be 1 KiB at least")
+    }
+
+    /// Makes threads wait at the buffer budget instead of dropping records. The waits show in the recorded times.
+    pub fn with_lossless(mut self, lossless: bool) -> Self {
+        self.lossless = lossless;
+        self
+    }
+
+    /// How often the records of all threads, idle ones too, go to the outputs: 100 ms by default, 1 ms at least.
+    pub fn with_flush_interval(mut self, interval: Duration) -> Self {
+        self.flush_interval = interval;
+        self.require(interval >= Duration::from_millis(1), "with_flush_interval", "it must be 1 ms at least")
+    }
+
+    /// Prints the table of sections on standard error when the guard ends.
+    pub fn with_report(mut self, report: bool) -> Self {
+        self.report = report;
+        self
+    }
+
+    /// Takes times from another clock, such as a [`ManualClock`](crate::ManualClock).
+    pub fn with_clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = clock.into();
+        self
+    }
+
+    /// Lets the environment override what came before: each `with_x` above but the sink and the clock has a variable
+    /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds.
+    pub fn with_default_env(self) -> Self {
+        self.with_variables(|name| std::env::var_os(name))
+    }
+
+    fn refuse(&mut self, option: &str, problem: String) {
+        self.error.get_or_insert(Error::Option { option: option.to_owned(), problem });
+    }
+
+    fn require(mut self, condition: bool, option: &str, problem: &str) -> Self {
+        if !condition {
+            self.refuse(option, problem.to_owned());
+        }
+        self
+    }
+
+    /// Opens the outputs and starts recording. The layer goes into a subscriber, and the guard is kept to the end.
+    pub fn build(self) -> Result<(Layer, Guard), Error> {
+        let (intake, guard) = self.start()?;
+        Ok((Layer::new(intake), guard))
+    }
+
+    fn start(self) -> Result<(Arc<Intake>, Guard), Error> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        let file = self.file.as_deref().map(file::create).transpose()?;
+        let outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
+        let pool = (!outputs.is_empty()).then(|| Pool::new(self.buffer_budget, self.lossless));
+        let recorder = Recorder::new(self.clock, self.gamma, pool);
+        let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, self.flush_interval));
+        let worker = worker.transpose().map_err(Error::Spawn)?;
+        let intake =
+            Arc::new(Intake::new(recorder, Sites::new(self.filter, self.fields, self.group_by, self.group_limit)));
+        Ok((intake.clone(), Guard::new(intake, worker, self.report)))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("file", &self.file).field("filter", &self.filter).finish_non_exhaustive()
+    }
+}

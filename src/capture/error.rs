@@ -1,0 +1,73 @@
+//! Why a capture cannot be read.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// A capture cannot be read, or not any further. It prints as one line: the path, the byte offset and the cause.
+pub struct ReadError(Box<Details>);
+
+struct Details {
+    path: Option<PathBuf>,
+    offset: Option<u64>,
+    kind: ReadErrorKind,
+}
+
+/// The cause of a [`ReadError`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadErrorKind {
+    /// The system could not open or read the file.
+    #[error("{0}")]
+    Io(io::Error),
+    /// The bytes are no capture of this crate.
+    #[error("not a tracing-timeline capture: {0}")]
+    Foreign(String),
+    /// The capture has this format version, which a later release wrote.
+    #[error("the capture has format version {0}, which this release cannot read; upgrade tracing-timeline")]
+    NewerVersion(u64),
+    /// The capture is wrong from here on.
+    #[error("the capture is damaged: {0}")]
+    Damaged(String),
+}
+
+impl ReadError {
+    pub(super) fn new(path: Option<&Path>, offset: Option<u64>, kind: ReadErrorKind) -> ReadError {
+        ReadError(Box::new(Details { path: path.map(Path::to_owned), offset, kind }))
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> &ReadErrorKind {
+        &self.0.kind
+    }
+
+    /// Where in the capture it is, unless the file could not be opened.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// The file, if the reader opened it.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = self.path() {
+            write!(f, "{}: ", path.display())?;
+        }
+        if let Some(offset) = self.offset() {
+            write!(f, "at byte offset {offset}: ")?;
+        }
+        self.kind().fmt(f)
+    }
+}
+
+/// The message, since this is what `?` in `main` and `unwrap` show.
+impl fmt::Debug for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ReadError {}

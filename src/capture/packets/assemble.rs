@@ -1,0 +1,372 @@
+//! Messages to records: collects what each message says, until one says which record it all belongs to.
+
+use std::mem::take;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use foldhash::{HashMap, HashSet};
+
+use super::names::{PROCESS, class, key, parts, tag};
+use super::{VERSION, labels, statistics};
+use crate::capture::{LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind};
+use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
+use crate::packet::{Guid, Message, RelationshipKind};
+use crate::record::{
+    CallId, Callsite, EventId, EventSite, Fields, Group, Parent, Process, Record, RunId, Section, SectionId,
+    Statistics, ThreadId, Timestamp, long_duration,
+};
+
+type Checked<T> = Result<T, Box<ReadErrorKind>>;
+
+#[cold]
+fn damaged(problem: &str) -> Box<ReadErrorKind> {
+    Box::new(ReadErrorKind::Damaged(problem.to_owned()))
+}
+
+/// A record that is complete, without what it borrows from the assembler.
+pub(super) enum Whole {
+    Plain(Record<'static>),
+    Declaration,
+}
+
+enum Declaration {
+    Process(Process),
+    Section(Section),
+    EventSite(EventSite),
+    Thread(ThreadId, Timestamp, Option<String>),
+    Statistics(Statistics),
+}
+
+/// What has been collected for the next record.
+#[derive(Default)]
+struct Pending {
+    parent: Option<Parent>,
+    section: Option<SectionId>,
+    /// Events that have no execution link yet. The first is the record's own.
+    events: Vec<(Guid, Timestamp, ThreadId)>,
+    /// Whether an `exit` came along with the record's own event.
+    exits: bool,
+    fields: Vec<u8>,
+    /// Our own labels, by key.
+    properties: Vec<(Guid, String)>,
+    /// The bytes of the properties, and of a label's pieces.
+    size: usize,
+    pieces: String,
+    /// The label that came before the first piece.
+    early_key: (Guid, String),
+}
+
+#[derive(Default)]
+pub(super) struct Assembler {
+    /// The latest label, and the one before. A value is declared right before its link, and a new key before that.
+    labels: [(Guid, String); 2],
+    keys: Vec<Arc<str>>,
+    key_indexes: HashMap<Guid, u32>,
+    classes: HashMap<Guid, EventId>,
+    sections: u32,
+    /// Calls that are one stretch so far, so that an end of life is their exit too.
+    plain: HashSet<CallId>,
+    pending: Pending,
+    /// What the last record borrows.
+    fields: Vec<u8>,
+    declaration: Option<Declaration>,
+    has_started: bool,
+    has_finished: bool,
+}
+
+impl Assembler {
+    pub(super) fn has_finished(&self) -> bool {
+        self.has_finished
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&self, whole: Whole) -> Record<'_> {
+        let mut record: Record<'_> = match (whole, &self.declaration) {
+            (Whole::Plain(record), _) => record,
+            (_, Some(Declaration::Process(process))) => Record::Process(process),
+            (_, Some(Declaration::Section(section))) => Record::Section(section),
+            (_, Some(Declaration::EventSite(site))) => Record::EventSite(site),
+            (_, Some(Declaration::Statistics(statistics))) => Record::Statistics(statistics),
+            (_, &Some(Declaration::Thread(thread, time, ref name))) => {
+                Record::ThreadStart { thread, time, name: name.as_deref() }
+            }
+            (Whole::Declaration, None) => unreachable!("`declare` stores what it announces"),
+        };
+        if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut record {
+            *fields = Fields { keys: &self.keys, bytes: &self.fields };
+        }
+        record
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self, message: Message<'_>) -> Checked<Option<Whole>> {
+        let whole = match message {
+            Message::Entity { .. } | Message::EventClass { .. } => None,
+            Message::Label { guid, text } => {
+                if guid != Guid::of_text(text) {
+                    return Err(damaged("a label's GUID is not the hash of its text"));
+                }
+                self.labels.swap(0, 1);
+                self.labels[0].0 = guid;
+                text.clone_into(&mut self.labels[0].1);
+                None
+            }
+            Message::Event { timestamp, thread, guid } => {
+                if self.pending.events.len() >= 2 {
+                    return Err(damaged("an event has no execution link"));
+                }
+                self.pending.events.push((guid, Timestamp(timestamp), ThreadId(thread as u32)));
+                None
+            }
+            Message::Relationship { kind, head, tail, attribute, .. } => match kind {
+                RelationshipKind::Label if attribute == well_known::TYPE => None,
+                RelationshipKind::Label => self.label_link(head, tail, attribute)?,
+                RelationshipKind::Retention => self.retention_link(head, tail)?,
+                RelationshipKind::Execution => self.execution_link(head, tail, attribute)?,
+                RelationshipKind::Data => match (parts(head), parts(tail)) {
+                    (Some((tag::CALL, cause)), Some((tag::CALL, call))) => {
+                        Some(Whole::Plain(Record::FollowsFrom { call: CallId(call), cause: CallId(cause) }))
+                    }
+                    _ => return Err(damaged("a data link is not between two calls")),
+                },
+            },
+        };
+        if whole.is_some() {
+            if !self.has_started {
+                return Err(damaged("a record comes before the process is declared"));
+            }
+            let pending = &mut self.pending;
+            std::mem::swap(&mut self.fields, &mut pending.fields);
+            pending.fields.clear();
+            pending.properties.clear();
+            (pending.parent, pending.section, pending.exits, pending.size) = (None, None, false, 0);
+        }
+        Ok(whole)
+    }
+
+    #[inline(always)]
+    fn retention_link(&mut self, head: Guid, tail: Guid) -> Checked<Option<Whole>> {
+        match (parts(head), parts(tail)) {
+            (Some((tag::CALL, parent)), Some((tag::CALL, _))) => {
+                self.pending.parent = Some(Parent::Call(CallId(parent)))
+            }
+            (Some((tag::THREAD, _)), Some((tag::CALL, _))) => self.pending.parent = Some(Parent::Root),
+            (Some((tag::LOST_PARENT, _)), Some((tag::CALL, _))) => self.pending.parent = Some(Parent::Lost),
+            (Some((tag::WORKLOAD, section)), Some((tag::CALL, _))) => {
+                self.pending.section = Some(self.known_section(section)?)
+            }
+            (Some((tag::LAYER, id)), Some((tag::WORKLOAD, _))) => return self.section(id).map(Some),
+            (Some((tag::PROCESS, _)), _) => {}
+            _ => return Err(damaged("a retention link joins the wrong kinds of entity")),
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn known_section(&self, id: u64) -> Checked<SectionId> {
+        if id < self.sections.into() {
+            Ok(SectionId(id as u32))
+        } else {
+            Err(damaged("a section is used before it is declared"))
+        }
+    }
+
+    fn label_link(&mut self, head: Guid, tail: Guid, attribute: Guid) -> Checked<Option<Whole>> {
+        if tail != self.labels[0].0 {
+            return Err(damaged("a label link does not follow its label"));
+        }
+        self.pending.size += self.labels[0].1.len() + 64;
+        if self.pending.size > LONGEST_RECORD {
+            return Err(damaged("a record is longer than the limit of 128 MiB"));
+        }
+        let is_field =
+            matches!(parts(head), Some((tag::CALL | tag::ADD, _))) && !matches!(attribute, key::ENTERED | key::SECTION);
+        if attribute == key::MORE {
+            // The pieces would push a new key out of sight before the link that uses it comes.
+            if is_field && self.pending.pieces.is_empty() {
+                self.pending.early_key.clone_from(&self.labels[1]);
+            }
+            self.pending.pieces.push_str(&self.labels[0].1);
+            return Ok(None);
+        }
+        let mut joined = take(&mut self.pending.pieces);
+        let (text, before) = if joined.is_empty() {
+            (&self.labels[0].1, &self.labels[1])
+        } else {
+            joined.push_str(&self.labels[0].1);
+            (&joined, &self.pending.early_key)
+        };
+
+        if is_field {
+            let index = match self.key_indexes.get(&attribute) {
+                Some(&index) => index,
+                None => {
+                    let name = labels::read_key(&before.1)
+                        .filter(|_| before.0 == attribute && self.keys.len() < MOST_DECLARATIONS);
+                    self.keys.push(name.ok_or_else(|| damaged("a field's key is not declared"))?.into());
+                    *self.key_indexes.entry(attribute).or_insert(self.keys.len() as u32 - 1)
+                }
+            };
+            labels::read_value(&mut self.pending.fields, index, text)
+                .ok_or_else(|| damaged("a field's value is malformed"))?;
+            return Ok(None);
+        }
+        self.pending
+            .properties
+            .push((attribute, labels::unescape(text).ok_or_else(|| damaged("a label is malformed"))?));
+        match attribute {
+            key::FORMAT => match self.required(key::FORMAT)? {
+                VERSION => Ok(None),
+                version => Err(Box::new(ReadErrorKind::NewerVersion(version))),
+            },
+            key::EVENT => self.event_site(head).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    #[inline(always)]
+    fn execution_link(&mut self, head: Guid, tail: Guid, class: Guid) -> Checked<Option<Whole>> {
+        let Some((_, time, thread)) = self.pending.events.pop().filter(|&(event, ..)| event == tail) else {
+            return Err(damaged("an execution link does not follow its event"));
+        };
+        if !self.pending.events.is_empty() {
+            // An event within another's: an entry that the Begin stood for, or the exit that goes with an End.
+            self.pending.exits |= class == class::EXIT;
+            parts(head).map(|(_, call)| self.plain.remove(&CallId(call)));
+            return Ok(None);
+        }
+        let Some((tag::CALL, call)) = parts(head) else {
+            return self.outside_calls(head, class, time, thread).map(Some);
+        };
+        let (call, has_properties) = (CallId(call), !self.pending.properties.is_empty());
+        Ok(Some(Whole::Plain(match class {
+            START_OF_LIFE => {
+                let (Some(parent), Some(section)) = (self.pending.parent, self.pending.section) else {
+                    return Err(damaged("a call starts without a parent or a section"));
+                };
+                let entered = !has_properties || self.optional(key::ENTERED)?.unwrap_or(true);
+                if entered {
+                    self.plain.insert(call);
+                }
+                Record::Begin { call, section, parent, thread, time, entered, fields: Fields::default() }
+            }
+            END_OF_LIFE => {
+                let moved = if has_properties { self.optional(key::SECTION)? } else { None };
+                let section = moved.map(|id| self.known_section(id)).transpose()?;
+                Record::End { call, thread, time, exits: self.plain.remove(&call) || self.pending.exits, section }
+            }
+            class::ENTER => Record::Enter { call, thread, time },
+            class::EXIT => Record::Exit { call, thread, time, stray: self.optional(key::STRAY)?.unwrap_or(false) },
+            _ => self.add(Some(call), class, time, thread)?,
+        })))
+    }
+
+    fn add(&self, call: Option<CallId>, class: Guid, time: Timestamp, thread: ThreadId) -> Checked<Record<'static>> {
+        let event = match class {
+            class::RECORD => None,
+            _ => Some(*self.classes.get(&class).ok_or_else(|| damaged("an event's class is not declared"))?),
+        };
+        Ok(Record::Add { event, call, thread, time, fields: Fields::default() })
+    }
+
+    #[inline(never)]
+    fn outside_calls(&mut self, head: Guid, class: Guid, time: Timestamp, thread: ThreadId) -> Checked<Whole> {
+        let is_thread = matches!(parts(head), Some((tag::THREAD, _)));
+        Ok(Whole::Plain(match class {
+            START_OF_LIFE if is_thread => {
+                return Ok(self.declare(Declaration::Thread(thread, time, self.optional(NAME)?)));
+            }
+            END_OF_LIFE if is_thread => Record::ThreadEnd { thread, time },
+            _ if head != PROCESS => return Err(damaged("an event belongs to no call, thread or process")),
+            START_OF_LIFE => return self.process(time),
+            END_OF_LIFE => {
+                self.has_finished = true;
+                Record::Finish { time }
+            }
+            class::LOST => Record::Lost { time, total: self.required(key::LOST)? },
+            class::WATERMARK => Record::Watermark { time },
+            class::STATISTICS => return self.statistics(time),
+            _ => self.add(None, class, time, thread)?,
+        }))
+    }
+
+    fn texts(&self, key: Guid) -> impl Iterator<Item = &str> {
+        self.pending.properties.iter().filter(move |(known, _)| *known == key).map(|(_, text)| text.as_str())
+    }
+
+    fn optional<T: FromStr>(&self, key: Guid) -> Checked<Option<T>> {
+        self.texts(key).next().map(|text| text.parse().map_err(|_| damaged("a label's value is malformed"))).transpose()
+    }
+
+    fn required<T: FromStr>(&self, key: Guid) -> Checked<T> {
+        self.optional(key)?.ok_or_else(|| damaged("a label is missing"))
+    }
+
+    fn declare(&mut self, declaration: Declaration) -> Whole {
+        self.declaration = Some(declaration);
+        Whole::Declaration
+    }
+
+    fn process(&mut self, start: Timestamp) -> Checked<Whole> {
+        self.required::<u64>(key::FORMAT)?;
+        if std::mem::replace(&mut self.has_started, true) {
+            return Err(damaged("a second run starts; were two files joined?"));
+        }
+        let run = u128::from_str_radix(&self.required::<String>(key::RUN)?, 16)
+            .map_err(|_| damaged("the run id is malformed"))?;
+        let start_time = SystemTime::UNIX_EPOCH + long_duration(self.required::<u64>(key::START_TIME)?.into());
+        let (pid, name, gamma) =
+            (self.required(well_known::PROCESS_ID)?, self.required(NAME)?, self.required(key::GAMMA)?);
+        Ok(self.declare(Declaration::Process(Process { run: RunId(run), pid, name, start, start_time, gamma })))
+    }
+
+    fn callsite(&self) -> Checked<Callsite> {
+        let (name, target, level) = (self.required(NAME)?, self.required(key::TARGET)?, self.required(key::LEVEL)?);
+        Ok(Callsite { name, target, file: self.optional(key::FILE)?, line: self.optional(key::LINE)?, level })
+    }
+
+    fn section(&mut self, id: u64) -> Checked<Whole> {
+        if id != u64::from(self.sections) || id >= MOST_DECLARATIONS as u64 {
+            return Err(damaged("a section is out of order, or beyond the limit of 1,048,576"));
+        }
+        let overflow = self.optional(key::OVERFLOW)?.unwrap_or(false).then_some(Group::Overflow);
+        let group = self.optional(key::GROUP)?.map(Group::Value).or(overflow);
+        let id = SectionId(self.sections);
+        let base = if group.is_some() { self.known_section(self.required(key::BASE)?)? } else { id };
+        self.sections += 1;
+        Ok(self.declare(Declaration::Section(Section { id, base, callsite: self.callsite()?, group })))
+    }
+
+    fn event_site(&mut self, class: Guid) -> Checked<Whole> {
+        let id = EventId(self.required(key::EVENT)?);
+        if id.0 as usize != self.classes.len()
+            || id.0 as usize >= MOST_DECLARATIONS
+            || self.classes.insert(class, id).is_some()
+        {
+            return Err(damaged("an event's callsite is out of order, or beyond the limit of 1,048,576"));
+        }
+        Ok(self.declare(Declaration::EventSite(EventSite { id, callsite: self.callsite()? })))
+    }
+
+    fn statistics(&mut self, time: Timestamp) -> Checked<Whole> {
+        let count = |text: &str| {
+            let (id, count) = text.split_once(' ')?;
+            Some((EventId(id.parse().ok().filter(|&id| (id as usize) < self.classes.len())?), count.parse().ok()?))
+        };
+        let figures = |text| statistics::read(text).filter(|(section, _)| section.0 < self.sections);
+        let sections = self.texts(key::FIGURES).map(figures).collect::<Option<_>>();
+        let events = self.texts(key::COUNT).map(count).collect::<Option<_>>();
+        let (sections, events) = sections.zip(events).ok_or_else(|| damaged("the stored statistics are malformed"))?;
+        let (sequence, is_final, lost_records) =
+            (self.required(key::SEQUENCE)?, self.required(key::FINAL)?, self.required(key::LOST)?);
+        Ok(self.declare(Declaration::Statistics(Statistics {
+            sequence,
+            time,
+            is_final,
+            lost_records,
+            sections,
+            events,
+        })))
+    }
+}

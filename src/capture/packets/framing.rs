@@ -1,0 +1,95 @@
+//! A stream of bytes, cut into packets.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::capture::source::Source;
+use crate::capture::{ReadError, ReadErrorKind};
+use crate::packet::{DecodeError, Decoder, Header, Packet};
+
+/// The most that the length word of a timeline packet can say.
+const LONGEST_PACKET: u32 = 16 << 20;
+
+/// Gives the raw packets of a capture, or of any stream that an Arm NN client has written.
+///
+/// ```no_run
+/// let mut reader = tracing_timeline::capture::PacketReader::open("app.timeline")?;
+/// while let Some((offset, packet)) = reader.read()? {
+///     println!("{offset}: {}", packet.kind().name());
+/// }
+/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// ```
+pub struct PacketReader<R> {
+    pub(super) source: Source<R>,
+    pub(super) decoder: Decoder,
+    /// The length of the packet at the start of the source, which was the last one given out.
+    pub(super) len: usize,
+    pub(super) longest: u32,
+}
+
+impl PacketReader<File> {
+    /// Opens a file. Errors will name its path.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        Source::open(path.as_ref()).map(PacketReader::over)
+    }
+}
+
+impl<R: Read> PacketReader<R> {
+    /// Reads from anything.
+    pub fn new(input: R) -> Self {
+        PacketReader::over(Source::new(input))
+    }
+
+    pub(super) fn over(source: Source<R>) -> Self {
+        PacketReader { source, decoder: Decoder::new(), len: 0, longest: LONGEST_PACKET }
+    }
+
+    /// The next packet and its byte offset, or `None` after the last whole one.
+    pub fn read(&mut self) -> Result<Option<(u64, Packet<'_>)>, ReadError> {
+        self.source.consume(std::mem::take(&mut self.len));
+        let header = loop {
+            if let Some(header) =
+                self.decoder.header(self.source.bytes()).map_err(|error| undecodable(&self.source, 0, error))?
+            {
+                break header;
+            }
+            if !self.source.fill(self.source.bytes().len() + 1)? {
+                return Ok(None);
+            }
+        };
+        if header.length > self.longest {
+            let problem = format!("a packet claims {} bytes, and the limit is {}", header.length, self.longest);
+            return Err(self.source.error(4, ReadErrorKind::Damaged(problem)));
+        }
+        if !self.source.fill(Header::LEN + header.length as usize)? {
+            return Ok(None);
+        }
+        let decoded = self.decoder.decode(self.source.bytes()).map_err(|error| undecodable(&self.source, 0, error))?;
+        self.len = decoded.as_ref().map_or(0, |&(_, len)| len);
+        Ok(decoded.map(|(packet, _)| (self.source.offset(), packet)))
+    }
+
+    /// How many bytes have been read as whole packets.
+    pub fn offset(&self) -> u64 {
+        self.source.offset() + self.len as u64
+    }
+
+    /// After `read` has given `None`: whether the bytes ended inside a packet.
+    pub fn is_cut(&self) -> bool {
+        self.source.bytes().len() > self.len
+    }
+}
+
+/// `at` is where the decoder started, from the start of the packet.
+pub(super) fn undecodable<R: Read>(source: &Source<R>, at: usize, error: DecodeError) -> ReadError {
+    let kind = if source.offset() == 0 { ReadErrorKind::Foreign } else { ReadErrorKind::Damaged };
+    source.error(at + error.offset(), kind(error.to_string()))
+}
+
+impl<R> fmt::Debug for PacketReader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PacketReader").field("decoder", &self.decoder).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,20 @@
+//! Records as Arm NN's timeline messages. `docs/formats.md` describes the mapping.
+
+mod assemble;
+mod framing;
+mod labels;
+mod names;
+mod read;
+mod statistics;
+mod stream;
+mod write;
+
+pub use framing::PacketReader;
+pub(super) use read::Reader;
+pub(super) use write::Writer;
+
+const VERSION: u64 = 1;
+/// The `info` of the stream metadata, by which a reader knows our captures from Arm NN's.
+const INFO: &str = "tracing-timeline";
+/// Arm's own 4096 would hold only about 30 counters, and gatord fails above 1 MiB.
+const MAX_DATA_LENGTH: u32 = 512 << 10;

@@ -1,0 +1,79 @@
+//! Packets to messages, for the assembler.
+
+use std::io::Read;
+
+use super::assemble::Assembler;
+use super::framing::undecodable;
+use super::{INFO, MAX_DATA_LENGTH, PacketReader};
+use crate::capture::source::Source;
+use crate::capture::{ReadError, ReadErrorKind};
+use crate::packet::{Header, Message, MessageLayout, Packet};
+use crate::record::Record;
+
+pub(in crate::capture) struct Reader<R> {
+    packets: PacketReader<R>,
+    /// Where the next message is in the current packet.
+    at: usize,
+    layout: MessageLayout,
+    assembler: Assembler,
+}
+
+impl<R: Read> Reader<R> {
+    pub(in crate::capture) fn new(source: Source<R>) -> Self {
+        Reader {
+            packets: PacketReader::over(source),
+            at: 0,
+            layout: MessageLayout::DEFAULT,
+            assembler: Assembler::default(),
+        }
+    }
+
+    pub(in crate::capture) fn offset(&self) -> u64 {
+        self.packets.offset()
+    }
+
+    #[inline]
+    pub(in crate::capture) fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
+        loop {
+            let source = &self.packets.source;
+            let packet = &source.bytes()[..self.packets.len];
+            while let Some(bytes @ [_, ..]) = packet.get(self.at..) {
+                let (message, len) =
+                    Message::decode(self.layout, bytes).map_err(|error| undecodable(source, self.at, error))?;
+                let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
+                self.at += len;
+                if let Some(whole) = whole {
+                    return Ok(Some(self.assembler.record(whole)));
+                }
+            }
+            if !self.next_packet()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// `false` at the end.
+    fn next_packet(&mut self) -> Result<bool, ReadError> {
+        self.at = usize::MAX;
+        let has_finished = self.assembler.has_finished();
+        let problem = match self.packets.read()? {
+            None => return Ok(false),
+            Some(_) if has_finished => {
+                ReadErrorKind::Damaged("more follows its end mark; were two files joined?".into())
+            }
+            Some((_, Packet::StreamMetadata(metadata))) if metadata.info != INFO => ReadErrorKind::Foreign(format!(
+                "these are the packets of {:?}, which `dump --packets` can list",
+                metadata.info
+            )),
+            Some((_, Packet::Timeline(timeline))) => {
+                (self.layout, self.at) = (timeline.layout(), Header::LEN);
+                return Ok(true);
+            }
+            Some(_) => {
+                self.packets.longest = MAX_DATA_LENGTH;
+                return Ok(true);
+            }
+        };
+        Err(self.packets.source.error(0, problem))
+    }
+}

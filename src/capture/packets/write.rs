@@ -1,0 +1,301 @@
+//! Records to messages. Each record's last message is the one that tells a reader what it has been collecting.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, Write};
+use std::mem::take;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+
+use super::names::{LOST_PARENT, PROCESS, class, guid, key, tag};
+use super::stream::{LONGEST_LABEL, Stream};
+use super::{INFO, MAX_DATA_LENGTH, VERSION, labels, statistics};
+use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
+use crate::packet::{
+    Category, Counter, CounterDirectory, CounterValue, Guid, Message, MessageDirectory, Packet, PeriodicCapture,
+    RelationshipKind, StreamMetadata,
+};
+use crate::record::{
+    CallId, Callsite, EventSite, FieldWriter, Fields, Group, Parent, Process, Record, Section, Statistics, ThreadId,
+    Timestamp,
+};
+
+const LOST_RECORDS_UID: u16 = 0;
+
+pub(in crate::capture) struct Writer<W> {
+    stream: Stream<W>,
+    /// For the text of one label.
+    text: String,
+    /// By the index of a field's name: its label, once that has been declared.
+    keys: Vec<Option<Guid>>,
+    /// By event id.
+    classes: Vec<Guid>,
+    threads: HashMap<ThreadId, Guid>,
+    /// Calls that are one stretch so far, so that their start of life stands for their entry too.
+    plain: HashMap<CallId, (Timestamp, ThreadId)>,
+    /// The thread of events that belong to the whole process.
+    main_thread: ThreadId,
+    has_lost_parent: bool,
+    /// How much of the loss the counter has shown.
+    lost: u64,
+}
+
+impl<W: Write> Writer<W> {
+    pub(in crate::capture) fn new(output: W) -> Self {
+        Writer {
+            stream: Stream::new(output),
+            text: String::new(),
+            keys: Vec::new(),
+            classes: Vec::new(),
+            threads: HashMap::default(),
+            plain: HashMap::default(),
+            main_thread: ThreadId(0),
+            has_lost_parent: false,
+            lost: 0,
+        }
+    }
+
+    pub(in crate::capture) fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
+    }
+
+    #[inline]
+    pub(in crate::capture) fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        match *record {
+            Record::Begin { call, section, parent, thread, time, entered, fields } => {
+                let (entity, parent) = (guid(tag::CALL, call.0), self.parent(parent, thread, time));
+                self.stream.typed(entity, well_known::WORKLOAD_EXECUTION);
+                self.stream.child(parent, entity);
+                self.stream.run_of(guid(tag::WORKLOAD, section.0.into()), entity);
+                if !fields.is_empty() {
+                    self.fields(entity, fields);
+                }
+                if entered {
+                    self.plain.insert(call, (time, thread));
+                } else {
+                    self.stream.tagged(entity, key::ENTERED, "false");
+                }
+                self.stream.happen(entity, START_OF_LIFE, time, thread);
+            }
+            Record::End { call, thread, time, exits, section } => {
+                let entity = guid(tag::CALL, call.0);
+                if let Some(section) = section {
+                    self.property(entity, key::SECTION, section);
+                }
+                let (entry, event) = (self.plain.remove(&call), self.stream.event(tag::OTHER, time, thread));
+                match (entry, exits) {
+                    (Some(_), true) | (None, false) => {}
+                    (Some((time, thread)), false) => self.stream.happen(entity, class::ENTER, time, thread),
+                    (None, true) => self.stream.happen(entity, class::EXIT, time, thread),
+                }
+                self.stream.happened(entity, event, END_OF_LIFE);
+            }
+            Record::Enter { call, thread, time } => self.step(call, class::ENTER, thread, time, false),
+            Record::Exit { call, thread, time, stray } => self.step(call, class::EXIT, thread, time, stray),
+            Record::Add { event, call, thread, time, fields } => {
+                let class = event.map_or(Some(class::RECORD), |event| self.classes.get(event.0 as usize).copied());
+                let class = class.ok_or_else(|| io::Error::other("an event's callsite has not been declared"))?;
+                let event = self.stream.event(tag::ADD, time, thread);
+                self.fields(event, fields);
+                self.stream.happened(call.map_or(PROCESS, |call| guid(tag::CALL, call.0)), event, class);
+            }
+            _ => self.write_rare(record),
+        }
+        self.stream.result()
+    }
+
+    #[inline(always)]
+    fn parent(&mut self, parent: Parent, thread: ThreadId, time: Timestamp) -> Guid {
+        match parent {
+            Parent::Call(call) => guid(tag::CALL, call.0),
+            Parent::Root => self.threads.get(&thread).copied().unwrap_or_else(|| self.thread(thread, time, None)),
+            Parent::Lost => {
+                if !std::mem::replace(&mut self.has_lost_parent, true) {
+                    let lost = self.stream.label("lost");
+                    self.stream.typed(LOST_PARENT, lost);
+                    self.stream.child(PROCESS, LOST_PARENT);
+                }
+                LOST_PARENT
+            }
+        }
+    }
+
+    /// An entry or an exit. It shows that the call is not one stretch, so the first entry is now spelled out too.
+    fn step(&mut self, call: CallId, class: Guid, thread: ThreadId, time: Timestamp, stray: bool) {
+        let (entity, event) = (guid(tag::CALL, call.0), self.stream.event(tag::OTHER, time, thread));
+        if let Some((time, thread)) = self.plain.remove(&call) {
+            self.stream.happen(entity, class::ENTER, time, thread);
+        }
+        if stray {
+            self.stream.tagged(event, key::STRAY, "true");
+        }
+        self.stream.happened(entity, event, class);
+    }
+
+    fn fields(&mut self, head: Guid, fields: Fields<'_>) {
+        for (index, field) in fields.indexed() {
+            if index >= self.keys.len() {
+                self.keys.resize(index + 1, None);
+            }
+            let key = *self.keys[index].get_or_insert_with(|| {
+                self.text.clear();
+                labels::write_key(&mut self.text, single_label(field.name));
+                self.stream.label(&self.text)
+            });
+            self.text.clear();
+            labels::write_value(&mut self.text, field.value, field.cut);
+            self.stream.tagged(head, key, &self.text);
+        }
+    }
+
+    fn property(&mut self, head: Guid, key: Guid, value: impl fmt::Display) {
+        self.text.clear();
+        labels::escape(&mut self.text, &value.to_string());
+        self.stream.tagged(head, key, &self.text);
+    }
+
+    #[inline(never)]
+    fn write_rare(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::Process(process) => self.process(process),
+            Record::Section(section) => self.section(section),
+            Record::EventSite(site) => self.event_site(site),
+            Record::Statistics(statistics) => self.statistics(statistics),
+            Record::ThreadStart { thread, time, name } => drop(self.thread(thread, time, name)),
+            Record::ThreadEnd { thread, time } => {
+                if let Some(entity) = self.threads.remove(&thread) {
+                    self.stream.happen(entity, END_OF_LIFE, time, thread);
+                }
+            }
+            Record::FollowsFrom { call, cause } => {
+                let (cause, call) = (guid(tag::CALL, cause.0), guid(tag::CALL, call.0));
+                self.stream.link(RelationshipKind::Data, cause, call, key::FOLLOWS_FROM);
+            }
+            Record::Lost { time, total } => {
+                let event = self.stream.event(tag::OTHER, time, self.main_thread);
+                self.property(event, key::LOST, total);
+                self.stream.happened(PROCESS, event, class::LOST);
+                // What does not fit a sample carries into the next.
+                let value = u32::try_from(total.saturating_sub(self.lost)).unwrap_or(u32::MAX);
+                self.lost += u64::from(value);
+                let values = vec![CounterValue { uid: LOST_RECORDS_UID, value }];
+                self.stream.packet(&Packet::PeriodicCapture(PeriodicCapture { timestamp: time.0, values }));
+            }
+            Record::Watermark { time } => self.stream.happen(PROCESS, class::WATERMARK, time, self.main_thread),
+            Record::Finish { time } => self.stream.happen(PROCESS, END_OF_LIFE, time, self.main_thread),
+            Record::Begin { .. }
+            | Record::Enter { .. }
+            | Record::Exit { .. }
+            | Record::End { .. }
+            | Record::Add { .. } => {}
+        }
+    }
+
+    fn process(&mut self, process: &Process) {
+        let mut process_name = String::new();
+        labels::escape(&mut process_name, single_label(&process.name));
+        self.stream.packet(&Packet::StreamMetadata(StreamMetadata {
+            max_data_length: MAX_DATA_LENGTH,
+            process_id: process.pid,
+            info: INFO.to_owned(),
+            software_version: format!("{INFO} {}", env!("CARGO_PKG_VERSION")),
+            process_name,
+            ..StreamMetadata::default()
+        }));
+        let lost = Counter::new(LOST_RECORDS_UID, "Lost records", "Timeline records dropped at the buffer budget");
+        let categories = vec![Category { name: "tracing_timeline".to_owned(), counters: vec![lost] }];
+        self.stream.packet(&Packet::CounterDirectory(CounterDirectory { categories, ..CounterDirectory::default() }));
+        self.stream.packet(&Packet::MessageDirectory(MessageDirectory::default()));
+
+        well_known::MESSAGES.into_iter().for_each(|message| self.stream.message(message));
+        key::ALL.iter().for_each(|text| self.stream.message(Message::label(text)));
+        for (guid, name) in class::ALL {
+            let name = self.stream.label(name);
+            self.stream.message(Message::EventClass { guid, name });
+        }
+        self.main_thread = ThreadId(process.pid);
+        self.stream.typed(PROCESS, well_known::NETWORK);
+        self.property(PROCESS, key::FORMAT, VERSION);
+        self.property(PROCESS, well_known::PROCESS_ID, process.pid);
+        self.property(PROCESS, NAME, &process.name);
+        self.property(PROCESS, key::RUN, process.run);
+        self.property(
+            PROCESS,
+            key::START_TIME,
+            process.start_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos(),
+        );
+        self.property(PROCESS, key::GAMMA, process.gamma);
+        self.stream.happen(PROCESS, START_OF_LIFE, process.start, self.main_thread);
+    }
+
+    fn callsite(&mut self, head: Guid, callsite: &Callsite) {
+        let Callsite { name, target, file, line, level } = callsite;
+        self.property(head, NAME, name);
+        self.property(head, key::TARGET, target);
+        file.iter().for_each(|file| self.property(head, key::FILE, file));
+        line.iter().for_each(|line| self.property(head, key::LINE, line));
+        self.property(head, key::LEVEL, level);
+    }
+
+    fn section(&mut self, section: &Section) {
+        let [layer, workload] = [tag::LAYER, tag::WORKLOAD].map(|tag| guid(tag, section.id.0.into()));
+        self.stream.typed(layer, well_known::LAYER);
+        self.callsite(layer, &section.callsite);
+        if let Some(group) = &section.group {
+            self.property(layer, key::BASE, section.base);
+            match group {
+                Group::Value(value) => self.property(layer, key::GROUP, value),
+                Group::Overflow => self.property(layer, key::OVERFLOW, true),
+            }
+        }
+        self.stream.child(PROCESS, layer);
+        self.stream.typed(workload, well_known::WORKLOAD);
+        self.stream.tagged(workload, well_known::BACKEND_ID, "tracing");
+        self.stream.child(layer, workload);
+    }
+
+    fn event_site(&mut self, site: &EventSite) {
+        self.text.clear();
+        labels::escape(&mut self.text, single_label(&site.callsite.name));
+        let (guid, name) = (class::of_event(site.id.0), self.stream.label(&self.text));
+        self.stream.message(Message::EventClass { guid, name });
+        self.classes.push(guid);
+        self.callsite(guid, &site.callsite);
+        self.property(guid, key::EVENT, site.id);
+    }
+
+    fn thread(&mut self, thread: ThreadId, time: Timestamp, name: Option<&str>) -> Guid {
+        let entity = self.stream.fresh(tag::THREAD);
+        self.threads.insert(thread, entity);
+        self.stream.typed(entity, well_known::INFERENCE);
+        self.stream.run_of(PROCESS, entity);
+        name.iter().for_each(|name| self.property(entity, NAME, name));
+        self.stream.happen(entity, START_OF_LIFE, time, thread);
+        entity
+    }
+
+    fn statistics(&mut self, statistics: &Statistics) {
+        let event = self.stream.event(tag::OTHER, statistics.time, self.main_thread);
+        self.property(event, key::SEQUENCE, statistics.sequence);
+        self.property(event, key::FINAL, statistics.is_final);
+        self.property(event, key::LOST, statistics.lost_records);
+        let mut text = take(&mut self.text);
+        for (section, figures) in &statistics.sections {
+            text.clear();
+            let _infallible = statistics::write(&mut text, *section, figures);
+            self.stream.tagged(event, key::FIGURES, &text);
+        }
+        for (id, count) in &statistics.events {
+            text.clear();
+            let _infallible = write!(text, "{id} {count}");
+            self.stream.tagged(event, key::COUNT, &text);
+        }
+        self.text = text;
+        self.stream.happened(PROCESS, event, class::STATISTICS);
+    }
+}
+
+/// As much of `text` as is sure to fit one label once it is escaped.
+fn single_label(text: &str) -> &str {
+    FieldWriter::shorten(text, LONGEST_LABEL / 8)
+}

@@ -1,0 +1,72 @@
+//! A window onto the bytes of a capture.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use super::{ReadError, ReadErrorKind};
+
+const READ_SIZE: usize = 256 << 10;
+
+pub(super) struct Source<R> {
+    input: R,
+    path: Option<PathBuf>,
+    buffer: Vec<u8>,
+    /// The part of `buffer` that has been read and not consumed.
+    start: usize,
+    end: usize,
+    /// Where `start` is in the capture.
+    offset: u64,
+}
+
+impl Source<File> {
+    pub(super) fn open(path: &Path) -> Result<Self, ReadError> {
+        let file = File::open(path).map_err(|error| ReadError::new(Some(path), None, ReadErrorKind::Io(error)))?;
+        Ok(Source { path: Some(path.to_owned()), ..Source::new(file) })
+    }
+}
+
+impl<R: Read> Source<R> {
+    pub(super) fn new(input: R) -> Self {
+        Source { input, path: None, buffer: Vec::new(), start: 0, end: 0, offset: 0 }
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub(super) fn consume(&mut self, len: usize) {
+        self.start += len;
+        self.offset += len as u64;
+    }
+
+    /// Reads until there are `len` bytes. `false` if the input ends first.
+    pub(super) fn fill(&mut self, len: usize) -> Result<bool, ReadError> {
+        while self.end - self.start < len {
+            if self.start > 0 {
+                self.buffer.copy_within(self.start..self.end, 0);
+                (self.start, self.end) = (0, self.end - self.start);
+            }
+            // It grows with the bytes that really come, not with what a length claims.
+            self.buffer.resize(self.buffer.len().max(self.end + READ_SIZE / 2).max(READ_SIZE), 0);
+            match self.input.read(&mut self.buffer[self.end..]) {
+                Ok(0) => return Ok(false),
+                Ok(read) => self.end += read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(self.error(self.end, ReadErrorKind::Io(error))),
+            }
+        }
+        Ok(true)
+    }
+
+    /// An error at `at` bytes into the window.
+    #[cold]
+    pub(super) fn error(&self, at: usize, kind: ReadErrorKind) -> ReadError {
+        ReadError::new(self.path.as_deref(), Some(self.offset + at as u64), kind)
+    }
+}

@@ -1,0 +1,56 @@
+//! What can go wrong in building and in finishing.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// An error of [`Builder::build`](crate::Builder::build), [`Handle::flush`](crate::Handle::flush) or
+/// [`Guard::finish`](crate::Guard::finish). Its message names the cause.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option or an environment variable has a value that cannot be used.
+    #[error("{option}: {problem}")]
+    #[non_exhaustive]
+    Option {
+        /// The variable, or the builder's method.
+        option: String,
+        /// What is wrong with the value.
+        problem: String,
+    },
+    /// The capture file cannot be opened.
+    #[error("cannot create {}: {error}", path.display())]
+    #[non_exhaustive]
+    Create {
+        /// The file.
+        path: PathBuf,
+        /// Why.
+        error: io::Error,
+    },
+    /// Another recorder is writing to the capture file, which is left as it is.
+    #[error("{} is being written by another recorder; put {{pid}} in the path to give each process its own", path.display())]
+    #[non_exhaustive]
+    InUse {
+        /// The file.
+        path: PathBuf,
+    },
+    /// The worker thread cannot be started.
+    #[error("cannot start the worker thread: {0}")]
+    Spawn(io::Error),
+    /// An output failed, and has had no records since. The statistics and the other outputs went on.
+    #[error("cannot write to {output}: {error}")]
+    #[non_exhaustive]
+    Output {
+        /// The file's path, or which sink it is.
+        output: String,
+        /// Why.
+        error: Arc<io::Error>,
+    },
+}
+
+/// The message, since this is what `?` in `main` and `unwrap` show.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}

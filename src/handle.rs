@@ -1,0 +1,144 @@
+//! Controlling a recorder, and ending it.
+
+use std::fmt;
+use std::io::Write;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::Error;
+use crate::intake::Intake;
+use crate::recorder::{Delivery, Worker};
+use crate::stats::Snapshot;
+
+/// Reads and controls a recorder from any thread. Clones are cheap, and do not keep it recording.
+///
+/// ```
+/// let (_layer, guard) = tracing_timeline::builder().build()?;
+/// let handle = guard.handle();
+/// std::thread::spawn(move || println!("{}", handle.snapshot())).join().unwrap();
+/// # Ok::<(), tracing_timeline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Handle {
+    intake: Arc<Intake>,
+    worker: Option<Arc<Worker>>,
+}
+
+impl Handle {
+    /// The statistics since the start, or since the last [`reset`](Handle::reset).
+    ///
+    /// It is one consistent moment across all threads, includes the time of spans that are entered right now, and makes
+    /// no thread wait. After the guard has ended, it gives the final figures.
+    pub fn snapshot(&self) -> Snapshot {
+        self.intake.recorder.snapshot()
+    }
+
+    /// Starts the figures of [`snapshot`](Handle::snapshot) anew. Captures are not affected.
+    ///
+    /// Open calls stay open. Their thread time counts from now, and their whole wall time when they end.
+    pub fn reset(&self) {
+        self.intake.recorder.reset();
+    }
+
+    /// Ignores new spans and events until [`start`](Handle::start). Calls that are open are followed to their end.
+    pub fn stop(&self) {
+        self.intake.set_recording(false);
+    }
+
+    /// Records again after a [`stop`](Handle::stop). Spans that were made meanwhile stay ignored.
+    pub fn start(&self) {
+        self.intake.set_recording(true);
+    }
+
+    /// Whether new spans and events are recorded.
+    pub fn is_recording(&self) -> bool {
+        self.intake.is_recording()
+    }
+
+    /// Waits until the records of all threads have been passed to the outputs.
+    ///
+    /// Only a span that was made in the last 2 ms and not entered yet stays behind, since its Begin is not known.
+    pub fn flush(&self) -> Result<Summary, Error> {
+        Summary::of(self.worker.as_deref().map(Worker::flush))
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("is_recording", &self.is_recording()).finish_non_exhaustive()
+    }
+}
+
+/// Keeps the recorder going. It has the methods of its [`Handle`].
+///
+/// Dropping it, or calling [`finish`](Guard::finish), takes the last records from every thread and completes the outputs.
+#[derive(Debug)]
+#[must_use = "recording ends when the guard is dropped: bind it to a name, such as `_guard`"]
+pub struct Guard {
+    handle: Handle,
+    report: bool,
+    has_ended: bool,
+}
+
+impl Guard {
+    pub(crate) fn new(intake: Arc<Intake>, worker: Option<Worker>, report: bool) -> Guard {
+        Guard { handle: Handle { intake, worker: worker.map(Arc::new) }, report, has_ended: false }
+    }
+
+    /// A handle for other threads.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Ends the recording. `Ok` says what was written and what was lost, and `Err` which output failed.
+    pub fn finish(mut self) -> Result<Summary, Error> {
+        self.end(true)
+    }
+
+    fn end(&mut self, on_purpose: bool) -> Result<Summary, Error> {
+        self.has_ended = true;
+        self.handle.intake.finish(on_purpose);
+        let delivery = self.handle.worker.as_deref().map(Worker::finish);
+        if self.report {
+            let _ = writeln!(std::io::stderr(), "{}", self.snapshot());
+        }
+        Summary::of(delivery)
+    }
+}
+
+impl Deref for Guard {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            // The worker has said on standard error what failed, and the capture says what was lost.
+            let _ = self.end(false);
+        }
+    }
+}
+
+/// What became of the timeline's records: begins, entries, exits, ends, adds and links. With no output, both are zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Passed to the outputs.
+    pub written_records: u64,
+    /// Dropped because the buffers were at their budget. The statistics still count their calls.
+    pub lost_records: u64,
+}
+
+impl Summary {
+    fn of(delivery: Option<Delivery>) -> Result<Summary, Error> {
+        let Delivery { written_records, lost_records, failure } = delivery.unwrap_or_default();
+        match failure {
+            Some(failure) => Err(Error::Output { output: failure.output, error: failure.error }),
+            None => Ok(Summary { written_records, lost_records }),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! From `tracing`'s callsites and values to the recorder's sections and fields.
+//!
+//! Users' `Debug` and `Display` code runs here, before the recorder is entered, so it may log, open spans or panic.
+
+mod fields;
+mod filter;
+mod sites;
+mod trie;
+
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use tracing_core::span::{Attributes, Record};
+use tracing_core::{Event, Metadata};
+
+pub(crate) use fields::FieldRules;
+use fields::Scratch;
+pub(crate) use filter::Filter;
+pub(crate) use sites::Sites;
+
+use crate::os;
+use crate::recorder::{Recorder, Slot, is_muted};
+
+const RECORDING: u8 = 0;
+const STOPPED: u8 = 1;
+const FINISHED: u8 = 2;
+/// The guard was dropped, which may have been a mistake, and the user has not been told yet.
+const DROPPED: u8 = 3;
+
+/// Tasks still make spans for a moment after `main` has dropped its guard, and that is no mistake.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Intake {
+    pub(crate) recorder: Arc<Recorder>,
+    sites: Sites,
+    /// Relaxed throughout: it guards no data, and a span that races with a change may fall on either side.
+    state: AtomicU8,
+    /// From when on an ignored span is worth a warning.
+    warn_from: OnceLock<Instant>,
+}
+
+impl Intake {
+    pub(crate) fn new(recorder: Arc<Recorder>, sites: Sites) -> Intake {
+        Intake { recorder, sites, state: AtomicU8::new(RECORDING), warn_from: OnceLock::new() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_recording(&self) -> bool {
+        self.state.load(Relaxed) == RECORDING
+    }
+
+    pub(crate) fn set_recording(&self, on: bool) {
+        let (from, to) = if on { (STOPPED, RECORDING) } else { (RECORDING, STOPPED) };
+        let _ = self.state.compare_exchange(from, to, Relaxed, Relaxed);
+    }
+
+    pub(crate) fn finish(&self, on_purpose: bool) {
+        let grace = if self.recorder.declarations.has_sections() { SHUTDOWN_GRACE } else { Duration::ZERO };
+        let _ = self.warn_from.set(Instant::now() + grace);
+        self.state.store(if on_purpose { FINISHED } else { DROPPED }, Relaxed);
+        self.recorder.finish();
+    }
+
+    #[cold]
+    fn warn_of_dropped_guard(&self) {
+        if self.warn_from.get().is_some_and(|&from| Instant::now() >= from)
+            && self.state.swap(FINISHED, Relaxed) == DROPPED
+        {
+            os::warn(
+                "spans are being ignored, because the guard from `build()` has been dropped. Keep it in a named \
+                 variable until the program ends: `let (layer, _guard) = …`, not `let (layer, _) = …`.",
+            );
+        }
+    }
+
+    #[inline]
+    pub(crate) fn new_span<'a>(
+        &'a self,
+        attributes: &Attributes<'_>,
+        key: u64,
+        parent: impl FnOnce() -> Option<&'a Slot>,
+    ) {
+        match self.state.load(Relaxed) {
+            RECORDING if !is_muted() => {}
+            DROPPED => return self.warn_of_dropped_guard(),
+            _ => return,
+        }
+        let Some(site) = self.sites.span(attributes.metadata(), &self.recorder) else { return };
+        let parent = parent();
+        if site.plan.is_empty() {
+            return self.recorder.begin(key, site.section, site.section, parent, &[]);
+        }
+        let mut scratch = Scratch::take();
+        let (fields, group) = scratch.encode(&site.plan, true, |visitor| attributes.record(visitor));
+        let section = group.map_or(site.section, |group| self.sites.group(site, group, &self.recorder));
+        self.recorder.begin(key, site.section, section, parent, fields);
+        if scratch.has_panicked()
+            && let Some(slot) = self.recorder.find(key)
+        {
+            // The program never gets this span, so nothing else would end its call.
+            self.recorder.close(slot, key);
+        }
+        scratch.finish();
+    }
+
+    pub(crate) fn record(&self, slot: &Slot, metadata: &'static Metadata<'static>, values: &Record<'_>) {
+        if is_muted() {
+            return;
+        }
+        let Some(site) = self.sites.span(metadata, &self.recorder) else { return };
+        let mut scratch = Scratch::take();
+        let (fields, group) = scratch.encode(&site.plan, true, |visitor| values.record(visitor));
+        self.recorder.record(slot, group.map(|group| self.sites.group(site, group, &self.recorder)), fields);
+        scratch.finish();
+    }
+
+    #[inline]
+    pub(crate) fn event<'a>(&'a self, event: &Event<'_>, parent: impl FnOnce() -> Option<&'a Slot>) {
+        if !self.is_recording() || is_muted() {
+            return;
+        }
+        let Some(site) = self.sites.event(event, &self.recorder) else { return };
+        let (parent, id) = (parent(), site.id());
+        if let Some(id) = id
+            && !site.plan.has_fields()
+        {
+            return self.recorder.event(id, site.is_error, parent, &[]);
+        }
+        let mut scratch = Scratch::take();
+        let (fields, message) = scratch.encode(&site.plan, id.is_none(), |visitor| event.record(visitor));
+        self.recorder.event(id.unwrap_or_else(|| site.declare(message, &self.recorder)), site.is_error, parent, fields);
+        scratch.finish();
+    }
+}

@@ -1,0 +1,240 @@
+//! What is known of each callsite: its section or event, its groups, and what to do with its fields.
+
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tracing_core::{Event, Level, Metadata};
+
+use super::fields::{Plan, Scratch};
+use super::trie::Trie;
+use super::{FieldRules, Filter};
+use crate::record::{Callsite, EventId, Fields, Group, SectionId, Value};
+use crate::recorder::{Recorder, muted};
+
+/// The field that `tracing-opentelemetry` users already name their spans with.
+const NAME_FIELD: &str = "otel.name";
+/// The fields in which the `log` bridge tells where a record really comes from.
+const LOG_PLACE: [&str; 3] = ["log.target", "log.file", "log.line"];
+/// A `log` target can be any string, so the places of one level are limited. Later ones count as one.
+const MOST_LOG_SITES: usize = 4096;
+
+pub(super) struct SpanSite {
+    pub(super) section: SectionId,
+    pub(super) plan: Plan,
+    callsite: Callsite,
+    groups: Limited<SectionId>,
+    overflow: OnceLock<SectionId>,
+}
+
+pub(super) struct EventSite {
+    pub(super) plan: Plan,
+    pub(super) is_error: bool,
+    id: OnceLock<EventId>,
+    /// With the name that it has if no message names it.
+    callsite: Callsite,
+}
+
+enum EventSource {
+    Hidden,
+    Tracing(EventSite),
+    /// One level of the `log` bridge, which has one callsite for all of the program's.
+    Log(Box<LogSites>),
+}
+
+struct LogSites {
+    /// Encodes the fields that tell one place from another.
+    place: Plan,
+    /// For the other fields of each place.
+    plan: Plan,
+    sites: Limited<Option<EventSite>>,
+    overflow: EventSite,
+}
+
+/// Values by keys that the program chooses at run time, and so under a limit.
+struct Limited<V> {
+    values: Trie<(Box<[u8]>, Option<V>), 16>,
+    /// Relaxed: it guards no data.
+    count: AtomicUsize,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl<V> Limited<V> {
+    fn new() -> Self {
+        Limited { values: Trie::default(), count: AtomicUsize::new(0), hasher: Default::default() }
+    }
+
+    /// `None` for a new key once there are `limit`.
+    fn get(&self, key: &[u8], limit: usize, make: impl Fn() -> V) -> Option<&V> {
+        let (hash, is_it) = (self.hasher.hash_one(key), |(known, _): &(Box<[u8]>, Option<V>)| **known == *key);
+        let entry = self.values.get(hash, is_it).or_else(|| {
+            let make = || (key.into(), (self.count.fetch_add(1, Relaxed) < limit).then(&make));
+            (self.count.load(Relaxed) < limit).then(|| muted(|| self.values.insert(hash, is_it, make)))
+        });
+        entry?.1.as_ref()
+    }
+}
+
+pub(crate) struct Sites {
+    filter: Filter,
+    rules: FieldRules,
+    group_by: Vec<String>,
+    group_limit: usize,
+    spans: Trie<Option<SpanSite>, 512>,
+    events: Trie<EventSource, 512>,
+}
+
+/// Multiplying by an odd number loses nothing, so equal hashes mean the same callsite.
+#[inline(always)]
+fn hash(metadata: &'static Metadata<'static>) -> u64 {
+    (std::ptr::from_ref(metadata).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+fn callsite(metadata: &Metadata<'_>) -> Callsite {
+    let (name, target, file) =
+        (metadata.name().to_owned(), metadata.target().to_owned(), metadata.file().map(str::to_owned));
+    Callsite { name, target, file, line: metadata.line(), level: *metadata.level() }
+}
+
+fn index_of(metadata: &Metadata<'_>, name: &str) -> Option<usize> {
+    metadata.fields().field(name).map(|field| field.index())
+}
+
+impl Sites {
+    pub(crate) fn new(filter: Filter, rules: FieldRules, group_by: Vec<String>, group_limit: usize) -> Sites {
+        Sites { filter, rules, group_by, group_limit, spans: Trie::default(), events: Trie::default() }
+    }
+
+    fn plan(&self, metadata: &Metadata<'_>, label: Option<usize>, is_log: bool, recorder: &Recorder) -> Plan {
+        let is_kept =
+            |name: &str| recorder.has_timeline() && self.rules.allow(name) && !(is_log && name.starts_with("log."));
+        let key = |name: &str| is_kept(name).then(|| recorder.declarations.key(name));
+        Plan::new(metadata.fields().iter().map(|field| key(field.name())).collect(), label, self.rules.value_limit)
+    }
+
+    /// `None` if the filter hides it.
+    #[inline(always)]
+    pub(super) fn span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> Option<&SpanSite> {
+        self.spans.get(hash(metadata), |_| true).unwrap_or_else(|| self.add_span(metadata, recorder)).as_ref()
+    }
+
+    #[cold]
+    fn add_span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> &Option<SpanSite> {
+        let make = || {
+            // A field that the user has asked to group by counts even where fields are off or hidden.
+            let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
+            let label = self.group_by.iter().map(String::as_str).chain(named).find_map(|name| index_of(metadata, name));
+            SpanSite {
+                section: recorder.declarations.add_section(callsite(metadata), None),
+                plan: self.plan(metadata, label, false, recorder),
+                callsite: callsite(metadata),
+                groups: Limited::new(),
+                overflow: OnceLock::new(),
+            }
+        };
+        let passes = self.filter.passes(metadata.target(), *metadata.level());
+        muted(|| self.spans.insert(hash(metadata), |_| true, || passes.then(make)))
+    }
+
+    /// The section of the calls of `site` that have this value.
+    pub(super) fn group(&self, site: &SpanSite, value: &str, recorder: &Recorder) -> SectionId {
+        let declare = |group| recorder.declarations.add_section(site.callsite.clone(), Some((site.section, group)));
+        let group = site.groups.get(value.as_bytes(), self.group_limit, || declare(Group::Value(value.to_owned())));
+        *group.unwrap_or_else(|| muted(|| site.overflow.get_or_init(|| declare(Group::Overflow))))
+    }
+
+    /// `None` if the filter hides it.
+    #[inline(always)]
+    pub(super) fn event(&self, event: &Event<'_>, recorder: &Recorder) -> Option<&EventSite> {
+        let metadata = event.metadata();
+        match self.events.get(hash(metadata), |_| true).unwrap_or_else(|| self.add_event(metadata, recorder)) {
+            EventSource::Hidden => None,
+            EventSource::Tracing(site) => Some(site),
+            EventSource::Log(log) => self.log_site(event, log),
+        }
+    }
+
+    #[cold]
+    fn add_event(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> &EventSource {
+        let make = || {
+            let message = index_of(metadata, "message").filter(|_| self.rules.allow("message"));
+            let mut callsite = callsite(metadata);
+            if metadata.name() == "log event" && LOG_PLACE.iter().all(|name| index_of(metadata, name).is_some()) {
+                let key = |name: &str| LOG_PLACE.iter().position(|&part| part == name).map(|index| index as u32);
+                let place = Plan::new(metadata.fields().iter().map(|field| key(field.name())).collect(), None, 4096);
+                callsite.name = Group::Overflow.to_string();
+                let overflow = EventSite::new(self.plan(metadata, None, true, recorder), callsite);
+                let plan = self.plan(metadata, message, true, recorder);
+                return EventSource::Log(Box::new(LogSites { place, plan, sites: Limited::new(), overflow }));
+            }
+            if !self.filter.passes(metadata.target(), *metadata.level()) {
+                return EventSource::Hidden;
+            }
+            // `tracing` names an event that has no name of its own "event file:line".
+            let place = place_of(&callsite);
+            let is_unnamed = callsite.name.strip_prefix("event ") == Some(&place);
+            if is_unnamed {
+                callsite.name = place;
+            }
+            EventSource::Tracing(EventSite::new(
+                self.plan(metadata, message.filter(|_| is_unnamed), false, recorder),
+                callsite,
+            ))
+        };
+        muted(|| self.events.insert(hash(metadata), |_| true, make))
+    }
+
+    #[inline(never)]
+    fn log_site<'a>(&self, event: &Event<'_>, log: &'a LogSites) -> Option<&'a EventSite> {
+        let mut scratch = Scratch::take();
+        let (place, _) = scratch.encode(&log.place, false, |visitor| event.record(visitor));
+        let real_callsite = || {
+            let (mut callsite, mut bytes) = (log.overflow.callsite.clone(), place);
+            while let Some((part, value, _)) = Fields::take(&mut bytes) {
+                match (part, value) {
+                    (0, Value::Str(target)) => callsite.target = target.to_owned(),
+                    (1, Value::Str(file)) => callsite.file = Some(file.to_owned()),
+                    (2, Value::U64(line)) => callsite.line = line.try_into().ok(),
+                    _ => {}
+                }
+            }
+            let passes = self.filter.passes(&callsite.target, callsite.level);
+            passes.then(|| Callsite { name: place_of(&callsite), ..callsite })
+        };
+        let make = || real_callsite().map(|callsite| EventSite::new(log.plan.clone(), callsite));
+        let site = match log.sites.get(place, MOST_LOG_SITES, make) {
+            Some(site) => site.as_ref(),
+            None => real_callsite().map(|_| &log.overflow),
+        };
+        scratch.finish();
+        site
+    }
+}
+
+/// `file:line`, or the target where the file is not known.
+fn place_of(callsite: &Callsite) -> String {
+    match (&callsite.file, callsite.line) {
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (Some(file), None) => file.clone(),
+        (None, _) => callsite.target.clone(),
+    }
+}
+
+impl EventSite {
+    fn new(plan: Plan, callsite: Callsite) -> EventSite {
+        EventSite { plan, is_error: callsite.level == Level::ERROR, id: OnceLock::new(), callsite }
+    }
+
+    /// `None` until its first event.
+    #[inline(always)]
+    pub(super) fn id(&self) -> Option<EventId> {
+        self.id.get().copied()
+    }
+
+    #[cold]
+    pub(super) fn declare(&self, message: Option<&str>, recorder: &Recorder) -> EventId {
+        let name = message.filter(|message| !message.is_empty()).unwrap_or(&self.callsite.name);
+        let declare = || recorder.declarations.add_event(Callsite { name: name.to_owned(), ..self.callsite.clone() });
+        *muted(|| self.id.get_or_init(declare))
+    }
+}

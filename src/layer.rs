@@ -1,0 +1,145 @@
+//! The way in for programs that use a `Registry`.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use tracing_core::dispatcher::{self, Dispatch, WeakDispatch};
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Event, Subscriber};
+use tracing_subscriber::Registry;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::registry::{LookupSpan, Scope};
+
+use crate::intake::Intake;
+use crate::recorder::{Recorder, Slot};
+
+/// Records the spans and events that it sees. Made by [`Builder::build`](crate::Builder::build).
+///
+/// It composes with other layers and changes nothing that they see. It works under a per-layer filter, and can be
+/// swapped in by `reload`: spans that are already open are then left out.
+///
+/// ```
+/// use tracing_subscriber::{filter::LevelFilter, prelude::*};
+///
+/// let (layer, _guard) = tracing_timeline::builder().build()?;
+/// tracing_subscriber::registry()
+///     .with(layer)
+///     .with(tracing_subscriber::fmt::layer().with_filter(LevelFilter::INFO))
+///     .init();
+/// # Ok::<(), tracing_timeline::Error>(())
+/// ```
+pub struct Layer {
+    intake: Arc<Intake>,
+    recorder: Arc<Recorder>,
+    dispatch: OnceLock<WeakDispatch>,
+}
+
+impl Layer {
+    pub(crate) fn new(intake: Arc<Intake>) -> Layer {
+        Layer { recorder: intake.recorder.clone(), intake, dispatch: OnceLock::new() }
+    }
+
+    #[inline(always)]
+    fn find(&self, id: &Id) -> Option<&Slot> {
+        self.recorder.find(id.into_u64())
+    }
+
+    /// The nearest call that is being recorded, from the span `id` upwards.
+    #[inline(never)]
+    fn ancestor<S>(&self, id: &Id, ctx: &Context<'_, S>) -> Option<&Slot>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        if let Some(span) = ctx.span(id) {
+            return self.nearest(span.scope());
+        }
+        // A per-layer filter hides the span from the context, and with it the way to its ancestors.
+        let through = |dispatch: &Dispatch| self.nearest(dispatch.downcast_ref::<Registry>()?.span(id)?.scope());
+        match self.dispatch.get().and_then(WeakDispatch::upgrade) {
+            Some(dispatch) => through(&dispatch),
+            None => dispatcher::get_default(through),
+        }
+    }
+
+    fn nearest<'a, R: LookupSpan<'a>>(&self, mut scope: Scope<'a, R>) -> Option<&Slot> {
+        scope.find_map(|span| self.find(&span.id()))
+    }
+}
+
+/// The `tracing` parent, whether or not a filter hides it. `lookup_current` would not do: under a hidden span, it gives
+/// whatever else the thread has entered.
+#[inline(always)]
+fn parent_id<S: Subscriber>(is_contextual: bool, explicit: Option<&Id>, ctx: &Context<'_, S>) -> Option<Id> {
+    if is_contextual { ctx.current_span().id().cloned() } else { explicit.cloned() }
+}
+
+impl<S> tracing_subscriber::Layer<S> for Layer
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        let _ = self.dispatch.set(dispatch.downgrade());
+    }
+
+    #[inline]
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
+        self.intake.new_span(attributes, id.into_u64(), || {
+            let parent = parent_id(attributes.is_contextual(), attributes.parent(), &ctx)?;
+            self.find(&parent).or_else(|| self.nearest(ctx.span(id)?.parent()?.scope()))
+        });
+    }
+
+    #[inline]
+    fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+        if let Some(slot) = self.find(id) {
+            self.recorder.enter(slot, id.into_u64());
+        }
+    }
+
+    #[inline]
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if let Some(slot) = self.find(id) {
+            self.recorder.exit(slot, id.into_u64());
+        }
+    }
+
+    #[inline]
+    fn on_close(&self, id: Id, _: Context<'_, S>) {
+        if let Some(slot) = self.find(&id) {
+            self.recorder.close(slot, id.into_u64());
+        }
+    }
+
+    #[inline]
+    fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
+        self.intake.event(event, || {
+            let parent = parent_id(event.is_contextual(), event.parent(), &ctx)?;
+            self.find(&parent).or_else(|| self.ancestor(&parent, &ctx))
+        });
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
+        if let Some((slot, metadata)) = self.find(id).and_then(|slot| Some((slot, ctx.metadata(id)?))) {
+            self.intake.record(slot, metadata, values);
+        }
+    }
+
+    fn on_follows_from(&self, id: &Id, cause: &Id, _: Context<'_, S>) {
+        if let (Some(slot), Some(cause)) = (self.find(id), self.find(cause)) {
+            self.recorder.follows_from(slot, cause);
+        }
+    }
+}
+
+/// A layer that is swapped out hears no more exits, and must not count the time after it as busy.
+impl Drop for Layer {
+    fn drop(&mut self) {
+        self.recorder.exit_everywhere();
+    }
+}
+
+impl fmt::Debug for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Layer").field("is_recording", &self.intake.is_recording()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,9 @@
+//! All that depends on the system.
+
+mod clock;
+mod system;
+mod ticks;
+
+pub(crate) use clock::ThreadClock;
+pub use clock::{Clock, ManualClock};
+pub(crate) use system::{process_name, thread_id, warn};

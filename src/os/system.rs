@@ -1,0 +1,78 @@
+//! The system's clock, thread ids and standard error.
+#![allow(unsafe_code)]
+
+use std::io::Write;
+
+/// Nanoseconds on `CLOCK_MONOTONIC_RAW`, the clock of Arm's tools.
+#[cfg(target_os = "linux")]
+pub(super) fn now() -> u64 {
+    let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
+    // SAFETY: the pointer is valid for a write, and all zeros is a valid `timespec` should the call fail.
+    let time = unsafe {
+        libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, time.as_mut_ptr());
+        time.assume_init()
+    };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: `gettid` takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) use portable::now;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use portable::thread_id;
+
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable {
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicU32, Ordering};
+    use std::time::Instant;
+
+    pub(crate) fn now() -> u64 {
+        static ZERO: LazyLock<Instant> = LazyLock::new(Instant::now);
+        ZERO.elapsed().as_nanos() as u64
+    }
+
+    pub(crate) fn thread_id() -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        // Relaxed: the numbers only have to differ.
+        thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
+        ID.with(|id| *id)
+    }
+}
+
+pub(crate) fn process_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// One line on standard error. Unlike `eprintln!`, it does not panic when that is closed.
+pub(crate) fn warn(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("tracing-timeline: {message}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_thread_has_one_id_of_its_own() {
+        for id in [thread_id, portable::thread_id] {
+            assert_eq!(id(), id());
+            assert_ne!(id(), std::thread::spawn(id).join().unwrap());
+        }
+    }
+
+    #[test]
+    fn clocks_count_nanoseconds() {
+        for clock in [now, portable::now] {
+            let start = clock();
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            assert!(clock() - start >= 1_900_000);
+        }
+    }
+}

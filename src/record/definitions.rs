@@ -1,0 +1,85 @@
+//! What a run declares once and then refers to.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use tracing_core::Level;
+
+use super::{EventId, RunId, SectionId, Timestamp};
+
+/// The recorded process.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Process {
+    /// The run's id.
+    pub run: RunId,
+    /// The process id.
+    pub pid: u32,
+    /// The name of the executable.
+    pub name: String,
+    /// When the recorder was built.
+    pub start: Timestamp,
+    /// The same moment on the wall clock.
+    pub start_time: SystemTime,
+    /// The γ of the exponential averages.
+    pub gamma: f64,
+}
+
+/// A place in the program that makes spans or events.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Callsite {
+    /// A span's name. For an event: its explicit name, else its first message, else its file and line.
+    pub name: String,
+    /// The target, by default the module path.
+    pub target: String,
+    /// The source file.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<u32>,
+    /// The level.
+    pub level: Level,
+}
+
+/// What statistics are kept for: a span's callsite, or one group of its calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Section {
+    /// The id by which records refer to it.
+    pub id: SectionId,
+    /// The section that stands for the callsite as a whole, which keeps the interval. `id` itself if `group` is `None`.
+    pub base: SectionId,
+    /// Where the spans are made.
+    pub callsite: Callsite,
+    /// Which of the callsite's calls these are. `None` holds those with no value to group by.
+    pub group: Option<Group>,
+}
+
+/// One part of a callsite that is split by the value of a field.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Group {
+    /// The calls with this value.
+    Value(String),
+    /// The calls whose value came after the callsite had reached its limit of groups.
+    Overflow,
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Group::Value(value) => value,
+            Group::Overflow => "(overflow)",
+        })
+    }
+}
+
+/// The callsite of an event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EventSite {
+    /// The id by which records refer to it.
+    pub id: EventId,
+    /// Where the events are made.
+    pub callsite: Callsite,
+}

@@ -1,0 +1,317 @@
+//! Typed fields, kept encoded from the application thread to the sink.
+//!
+//! A field is its key's index as a varint, a type byte whose top bit says "cut", and a value:
+//!
+//! | Type | Value |
+//! |---|---|
+//! | 0, 1 | none: `false`, `true` |
+//! | 2, 3 | `u64` as a varint, `i64` as a zigzag varint |
+//! | 4, 5, 6 | `u128`, `i128`, `f64`, little-endian |
+//! | 7, 8, 9 | string, `Debug` text, bytes: a varint length, then the bytes |
+//! | 10 | error: a varint length, then the message and each source's, separated by `0xff` |
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::varint;
+
+const FALSE: u8 = 0;
+const TRUE: u8 = 1;
+const U64: u8 = 2;
+const I64: u8 = 3;
+const U128: u8 = 4;
+const I128: u8 = 5;
+const F64: u8 = 6;
+const STR: u8 = 7;
+const DEBUG: u8 = 8;
+const BYTES: u8 = 9;
+const ERROR: u8 = 10;
+const CUT: u8 = 0x80;
+/// Never occurs in UTF-8.
+const NEXT_SOURCE: u8 = 0xff;
+
+/// The value of a field.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// A boolean.
+    Bool(bool),
+    /// An unsigned integer of up to 64 bits.
+    U64(u64),
+    /// A signed integer of up to 64 bits.
+    I64(i64),
+    /// A `u128`.
+    U128(u128),
+    /// An `i128`.
+    I128(i128),
+    /// A float.
+    F64(f64),
+    /// A string.
+    Str(&'a str),
+    /// The formatted text of a `?value`, a `%value` or a message.
+    Debug(&'a str),
+    /// Bytes.
+    Bytes(&'a [u8]),
+    /// An error with its sources.
+    Error(ErrorChain<'a>),
+}
+
+/// Shows text as it is, bytes in hexadecimal, and an error as `message: source: source`.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Value::Bool(value) => write!(f, "{value}"),
+            Value::U64(value) => write!(f, "{value}"),
+            Value::I64(value) => write!(f, "{value}"),
+            Value::U128(value) => write!(f, "{value}"),
+            Value::I128(value) => write!(f, "{value}"),
+            Value::F64(value) => write!(f, "{value:?}"),
+            Value::Str(text) | Value::Debug(text) => f.write_str(text),
+            Value::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Value::Error(chain) => chain
+                .messages()
+                .enumerate()
+                .try_for_each(|(i, text)| write!(f, "{}{text}", if i > 0 { ": " } else { "" })),
+        }
+    }
+}
+
+/// An error's message and those of its sources.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ErrorChain<'a>(&'a [u8]);
+
+impl<'a> ErrorChain<'a> {
+    /// The error's own message, then each source's, outermost first.
+    pub fn messages(self) -> impl Iterator<Item = &'a str> {
+        self.parts().filter_map(Result::ok)
+    }
+
+    fn parts(self) -> impl Iterator<Item = Result<&'a str, std::str::Utf8Error>> {
+        self.0.split(|&byte| byte == NEXT_SOURCE).map(str::from_utf8)
+    }
+}
+
+impl fmt::Debug for ErrorChain<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.messages()).finish()
+    }
+}
+
+/// A name and its value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Field<'a> {
+    /// The name.
+    pub name: &'a str,
+    /// The value.
+    pub value: Value<'a>,
+    /// Whether the value is only the start of the real one: it passed the limit, or its formatting panicked.
+    pub cut: bool,
+}
+
+/// Shows `name=value`, and `…` after a value that was cut.
+impl fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}{}", self.name, self.value, if self.cut { "…" } else { "" })
+    }
+}
+
+/// The fields of a record, in the order in which they were given.
+#[derive(Clone, Copy, Default)]
+pub struct Fields<'a> {
+    /// The names of the whole stream so far. An index keeps its meaning for as long as the stream lasts.
+    pub(crate) keys: &'a [Arc<str>],
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Fields<'a> {
+    /// Whether there are none.
+    pub fn is_empty(self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Each field.
+    pub fn iter(self) -> impl Iterator<Item = Field<'a>> {
+        self.indexed().map(|(_, field)| field)
+    }
+
+    /// The value of the first field with this name.
+    pub fn get(self, name: &str) -> Option<Value<'a>> {
+        self.iter().find(|field| field.name == name).map(|field| field.value)
+    }
+
+    /// Each field with the index of its name.
+    #[inline]
+    pub(crate) fn indexed(self) -> impl Iterator<Item = (usize, Field<'a>)> {
+        let mut bytes = self.bytes;
+        std::iter::from_fn(move || {
+            let (key, value, cut) = Fields::take(&mut bytes)?;
+            Some((key, Field { name: self.keys.get(key)?, value, cut }))
+        })
+    }
+
+    /// Decodes one field into its key's index, its value, and whether that was cut.
+    #[inline]
+    pub(crate) fn take(bytes: &mut &'a [u8]) -> Option<(usize, Value<'a>, bool)> {
+        fn array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+            bytes.split_off(..N)?.try_into().ok()
+        }
+        let key = usize::try_from(varint::take(bytes)?).ok()?;
+        let kind = *bytes.split_off_first()?;
+        let value = match kind & !CUT {
+            FALSE => Value::Bool(false),
+            TRUE => Value::Bool(true),
+            U64 => Value::U64(varint::take(bytes)?),
+            I64 => Value::I64(varint::unzigzag(varint::take(bytes)?)),
+            U128 => Value::U128(u128::from_le_bytes(array(bytes)?)),
+            I128 => Value::I128(i128::from_le_bytes(array(bytes)?)),
+            F64 => Value::F64(f64::from_le_bytes(array(bytes)?)),
+            STR => Value::Str(varint::take_text(bytes)?),
+            DEBUG => Value::Debug(varint::take_text(bytes)?),
+            BYTES => Value::Bytes(varint::take_bytes(bytes)?),
+            ERROR => {
+                let chain = ErrorChain(varint::take_bytes(bytes)?);
+                chain.parts().all(|part| part.is_ok()).then_some(Value::Error(chain))?
+            }
+            _ => return None,
+        };
+        Some((key, value, kind & CUT != 0))
+    }
+}
+
+impl PartialEq for Fields<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Fields<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// Gives each field name an index.
+#[derive(Debug, Default)]
+pub(crate) struct Keys {
+    names: Vec<Arc<str>>,
+    indexes: HashMap<Arc<str>, u32>,
+}
+
+impl Keys {
+    pub(crate) fn index_of(&mut self, name: &str) -> u32 {
+        if let Some(&index) = self.indexes.get(name) {
+            return index;
+        }
+        let (name, index) = (Arc::<str>::from(name), self.names.len() as u32);
+        self.names.push(name.clone());
+        self.indexes.insert(name, index);
+        index
+    }
+
+    pub(crate) fn names(&self) -> &[Arc<str>] {
+        &self.names
+    }
+}
+
+/// Which value a piece of formatted text becomes.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(crate) enum TextKind {
+    Str = STR,
+    Debug = DEBUG,
+    Error = ERROR,
+}
+
+/// Encodes one text value as it is formatted, and fails the formatting once `room` bytes are taken.
+pub(crate) struct FieldWriter<'a> {
+    out: &'a mut Vec<u8>,
+    /// Where the text starts, after the type and one byte for the length.
+    start: usize,
+    room: usize,
+    cut: bool,
+}
+
+impl<'a> FieldWriter<'a> {
+    /// Appends a whole field.
+    #[inline(always)]
+    pub(crate) fn put(out: &mut Vec<u8>, key: u32, value: Value<'_>, cut: bool) {
+        varint::put(out, key.into());
+        let mut sized = |kind: u8, bytes: &[u8]| {
+            out.push(if cut { kind | CUT } else { kind });
+            varint::put_bytes(out, bytes);
+        };
+        match value {
+            Value::Str(text) => sized(STR, text.as_bytes()),
+            Value::Debug(text) => sized(DEBUG, text.as_bytes()),
+            Value::Bytes(bytes) => sized(BYTES, bytes),
+            Value::Error(chain) => sized(ERROR, chain.0),
+            Value::Bool(value) => out.push(if value { TRUE } else { FALSE }),
+            Value::U64(value) => {
+                out.push(U64);
+                varint::put(out, value);
+            }
+            Value::I64(value) => {
+                out.push(I64);
+                varint::put(out, varint::zigzag(value));
+            }
+            Value::U128(value) => out.extend([U128].into_iter().chain(value.to_le_bytes())),
+            Value::I128(value) => out.extend([I128].into_iter().chain(value.to_le_bytes())),
+            Value::F64(value) => out.extend([F64].into_iter().chain(value.to_le_bytes())),
+        }
+    }
+
+    /// The longest start of `text` that has at most `limit` bytes.
+    #[inline]
+    pub(crate) fn shorten(text: &str, limit: usize) -> &str {
+        if text.len() <= limit { text } else { (0..=limit).rev().find_map(|end| text.get(..end)).unwrap_or("") }
+    }
+
+    #[inline]
+    pub(crate) fn new(out: &'a mut Vec<u8>, key: u32, kind: TextKind, limit: usize) -> Self {
+        varint::put(out, key.into());
+        out.extend_from_slice(&[kind as u8, 0]);
+        FieldWriter { start: out.len(), out, room: limit, cut: false }
+    }
+
+    /// Ends one message of an error and starts its source's. It takes room, so a circular chain ends too.
+    pub(crate) fn next_source(&mut self) -> fmt::Result {
+        self.cut |= self.room == 0;
+        self.room = self.room.checked_sub(1).ok_or(fmt::Error)?;
+        self.out.push(NEXT_SOURCE);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn finish(self, cut: bool) {
+        if cut || self.cut {
+            self.out[self.start - 2] |= CUT;
+        }
+        match self.out.len() - self.start {
+            len @ ..0x80 => self.out[self.start - 1] = len as u8,
+            len => {
+                let end = self.out.len();
+                varint::put(self.out, len as u64);
+                let width = self.out.len() - end;
+                self.out[self.start..].rotate_right(width);
+                self.out.remove(self.start - 1);
+            }
+        }
+    }
+}
+
+impl fmt::Write for FieldWriter<'_> {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let kept = FieldWriter::shorten(text, self.room);
+        self.out.extend_from_slice(kept.as_bytes());
+        if kept.len() < text.len() {
+            // No room is left even for a short piece, in case the caller ignores the error.
+            (self.room, self.cut) = (0, true);
+            return Err(fmt::Error);
+        }
+        self.room -= kept.len();
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! Identifiers, and points in time.
+
+use std::fmt;
+use std::time::Duration;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($number:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) $number);
+
+        impl $name {
+            /// The number.
+            pub fn get(self) -> $number {
+                self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// Names one call. Unlike a `tracing` id, it is never used again within a run.
+    CallId(u64)
+}
+
+id! {
+    /// Names a section. A run declares its sections in order, from 0.
+    SectionId(u32)
+}
+
+id! {
+    /// Names the callsite of an event. A run declares them in order, from 0.
+    EventId(u32)
+}
+
+id! {
+    /// A thread's id: the kernel's on Linux, elsewhere a number of our own.
+    ThreadId(u32)
+}
+
+/// Tells one run from every other, so that two files of one run are not counted twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(pub(crate) u128);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// A point in time on the run's clock, which on Linux is `CLOCK_MONOTONIC_RAW`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(pub(crate) u64);
+
+impl Timestamp {
+    /// Nanoseconds since the clock's zero.
+    pub fn as_nanos(self) -> u64 {
+        self.0
+    }
+
+    /// The time since `earlier`, or zero if that is later.
+    pub fn since(self, earlier: Timestamp) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// A sum of nanoseconds, which can be more than 64 bits hold.
+pub(crate) fn long_duration(nanos: u128) -> Duration {
+    let seconds = u64::try_from(nanos / 1_000_000_000);
+    seconds.map_or(Duration::MAX, |seconds| Duration::new(seconds, (nanos % 1_000_000_000) as u32))
+}

@@ -1,0 +1,236 @@
+//! The vocabulary between the recorder, the outputs and the readers.
+//!
+//! A run is a stream of [`Record`]s. Every output is a [`Sink`] of them, and every capture reads back into them.
+//!
+//! # Order
+//!
+//! A stream can be read in one pass, in memory that follows the number of open calls:
+//!
+//! - [`Record::Process`] comes first, and a section, event site or thread is declared before it is used.
+//! - A call's `Begin` comes before every reference to it, and its `End` after them and after its children's.
+//! - The records of one call, and those of one thread, are in the order in which they happened.
+//! - Across threads, records are merged by time. A [`Record::Watermark`] says up to when that is complete.
+//!
+//! Loss keeps a stream well formed. A call whose `Begin` is there has its `End`, and an entry has its exit. If a
+//! `Begin` is lost, so are the call's other records, and its children have the parent [`Parent::Lost`].
+
+mod definitions;
+mod distribution;
+mod fields;
+mod ids;
+mod statistics;
+pub(crate) mod varint;
+
+use std::io;
+
+pub use definitions::{Callsite, EventSite, Group, Process, Section};
+pub(crate) use distribution::{BUCKETS, bucket_of};
+pub use distribution::{Bucket, Distribution};
+pub use fields::{ErrorChain, Field, Fields, Value};
+pub(crate) use fields::{FieldWriter, Keys, TextKind};
+pub(crate) use ids::long_duration;
+pub use ids::{CallId, EventId, RunId, SectionId, ThreadId, Timestamp};
+pub use statistics::{Figures, Statistics};
+
+/// One thing that happened in a run, or a declaration that later records refer to.
+///
+/// A plain function call is two records: a `Begin` that has `entered`, and an `End` that `exits`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Record<'a> {
+    /// The start of a run.
+    Process(&'a Process),
+    /// Declares a section.
+    Section(&'a Section),
+    /// Declares the callsite of an event.
+    EventSite(&'a EventSite),
+    /// Declares a thread. The system may give its id to a later thread, which is then declared again.
+    #[non_exhaustive]
+    ThreadStart {
+        /// The thread.
+        thread: ThreadId,
+        /// When it first recorded something.
+        time: Timestamp,
+        /// Its name, if it has one.
+        name: Option<&'a str>,
+    },
+    /// A thread has ended.
+    #[non_exhaustive]
+    ThreadEnd {
+        /// The thread.
+        thread: ThreadId,
+        /// When it ended.
+        time: Timestamp,
+    },
+    /// A call begins.
+    #[non_exhaustive]
+    Begin {
+        /// The new call.
+        call: CallId,
+        /// What is being called.
+        section: SectionId,
+        /// The call that this one is part of.
+        parent: Parent,
+        /// The thread that made the span.
+        thread: ThreadId,
+        /// The first entry if `entered`, otherwise the span's creation.
+        time: Timestamp,
+        /// Whether `thread` also enters the call at `time`.
+        entered: bool,
+        /// The fields that the span was made with.
+        fields: Fields<'a>,
+    },
+    /// A thread enters a call.
+    #[non_exhaustive]
+    Enter {
+        /// The call.
+        call: CallId,
+        /// The thread.
+        thread: ThreadId,
+        /// When.
+        time: Timestamp,
+    },
+    /// A thread leaves a call.
+    #[non_exhaustive]
+    Exit {
+        /// The call.
+        call: CallId,
+        /// The thread that had entered it.
+        thread: ThreadId,
+        /// When.
+        time: Timestamp,
+        /// Whether another thread made this exit, as when a guard from `Span::enter` is held across an `.await`.
+        stray: bool,
+    },
+    /// A call has ended.
+    #[non_exhaustive]
+    End {
+        /// The call.
+        call: CallId,
+        /// The thread that closed the span.
+        thread: ThreadId,
+        /// The last exit, or the close of a span that was never entered. It can lie behind a watermark.
+        time: Timestamp,
+        /// Whether `thread` also leaves the call at `time`.
+        exits: bool,
+        /// The section that the call counts for, if a later field has moved it to another group.
+        section: Option<SectionId>,
+    },
+    /// An event, or values given to a span after its creation.
+    #[non_exhaustive]
+    Add {
+        /// The event's callsite, or `None` for `Span::record`.
+        event: Option<EventId>,
+        /// The call that it belongs to, if any.
+        call: Option<CallId>,
+        /// The thread that made it.
+        thread: ThreadId,
+        /// When.
+        time: Timestamp,
+        /// Its fields.
+        fields: Fields<'a>,
+    },
+    /// `call` follows from `cause`.
+    #[non_exhaustive]
+    FollowsFrom {
+        /// The effect.
+        call: CallId,
+        /// The cause.
+        cause: CallId,
+    },
+    /// Records were dropped.
+    #[non_exhaustive]
+    Lost {
+        /// When they were counted.
+        time: Timestamp,
+        /// How many since the start of the run.
+        total: u64,
+    },
+    /// Whatever happened before `time` is in the stream by now, or has been counted as lost.
+    #[non_exhaustive]
+    Watermark {
+        /// The time.
+        time: Timestamp,
+    },
+    /// The statistics of the run so far. They cover every call, whatever the timeline has lost.
+    Statistics(&'a Statistics),
+    /// The end mark: the run finished in good order, and nothing follows.
+    #[non_exhaustive]
+    Finish {
+        /// When.
+        time: Timestamp,
+    },
+}
+
+impl Record<'_> {
+    /// The time that this record carries, if any.
+    #[inline]
+    pub fn time(&self) -> Option<Timestamp> {
+        match *self {
+            Record::ThreadStart { time, .. }
+            | Record::ThreadEnd { time, .. }
+            | Record::Begin { time, .. }
+            | Record::Enter { time, .. }
+            | Record::Exit { time, .. }
+            | Record::End { time, .. }
+            | Record::Add { time, .. }
+            | Record::Lost { time, .. }
+            | Record::Watermark { time }
+            | Record::Finish { time } => Some(time),
+            Record::Process(process) => Some(process.start),
+            Record::Statistics(statistics) => Some(statistics.time),
+            Record::Section(_) | Record::EventSite(_) | Record::FollowsFrom { .. } => None,
+        }
+    }
+}
+
+/// What a call is part of: its `tracing` parent, or the nearest ancestor that the filter lets through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Parent {
+    /// Nothing.
+    Root,
+    /// Another call.
+    Call(CallId),
+    /// A call whose `Begin` was lost.
+    Lost,
+}
+
+/// Somewhere for records to go.
+///
+/// A sink given to [`Builder::with_sink`](crate::Builder::with_sink) is called on the recorder's worker thread,
+/// whose own spans and events are not recorded. After its first error or panic it is called no more.
+///
+/// ```
+/// use tracing_timeline::record::{Record, Sink};
+///
+/// struct PrintNames;
+///
+/// impl Sink for PrintNames {
+///     fn write(&mut self, record: &Record<'_>) -> std::io::Result<()> {
+///         if let Record::Section(section) = record {
+///             println!("{}", section.callsite.name);
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait Sink {
+    /// Takes the next record.
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()>;
+
+    /// Passes on whatever is buffered.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<S: Sink + ?Sized> Sink for Box<S> {
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        (**self).write(record)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        (**self).flush()
+    }
+}

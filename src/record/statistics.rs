@@ -1,0 +1,72 @@
+//! Statistics as a capture stores them.
+
+use std::time::Duration;
+
+use super::{Distribution, EventId, SectionId, Timestamp};
+
+/// The figures of a run from its start to one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Counts up within a run: later statistics replace earlier ones.
+    pub sequence: u64,
+    /// The moment.
+    pub time: Timestamp,
+    /// Whether these are the run's last.
+    pub is_final: bool,
+    /// Timeline records that were dropped.
+    pub lost_records: u64,
+    /// The figures of each section that has any.
+    pub sections: Vec<(SectionId, Figures)>,
+    /// How often each event happened.
+    pub events: Vec<(EventId, u64)>,
+}
+
+/// The figures of one section.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Figures {
+    /// Calls that have not ended. They stay out of `wall` and `idle`, but their thread time counts.
+    pub open: u64,
+    /// Ended calls that were the parent of an ERROR event.
+    pub errors: u64,
+    /// Exits made by a thread that had not entered the span, as when a guard is held across an `.await`.
+    pub stray_exits: u64,
+    /// Thread time inside the section. Re-entry and recursion count once; two threads at once count twice.
+    pub busy: Duration,
+    /// Thread time for which one of its calls was the most recently entered span not yet exited.
+    pub self_time: Duration,
+    /// The part of `wall` when no thread was inside the call.
+    pub idle: Duration,
+    /// The latest first entry of a call.
+    pub last_start: Option<Timestamp>,
+    /// From Begin to End, for each ended call.
+    pub wall: Distribution,
+    /// From one call's first entry to the next one's, across all threads. Empty for a group: its callsite has it.
+    pub interval: Distribution,
+}
+
+impl Figures {
+    /// Calls that have ended.
+    pub fn calls(&self) -> u64 {
+        self.wall.count()
+    }
+
+    /// Busy time that is not self time.
+    pub fn child_time(&self) -> Duration {
+        self.busy.saturating_sub(self.self_time)
+    }
+
+    /// Takes in the figures of the same section from another run.
+    pub(crate) fn merge(&mut self, other: &Figures) {
+        self.open = self.open.saturating_add(other.open);
+        self.errors = self.errors.saturating_add(other.errors);
+        self.stray_exits = self.stray_exits.saturating_add(other.stray_exits);
+        self.busy = self.busy.saturating_add(other.busy);
+        self.self_time = self.self_time.saturating_add(other.self_time);
+        self.idle = self.idle.saturating_add(other.idle);
+        self.last_start = self.last_start.max(other.last_start);
+        self.wall.merge(&other.wall);
+        self.interval.merge(&other.interval);
+    }
+}

@@ -1,0 +1,83 @@
+//! The hot path: what application threads do for each span, and the worker that takes their records away.
+//!
+//! Each thread works in a *lane* of its own ([`lanes`]), which holds its stack, its statistics and its buffered
+//! records. What threads share of a call is in that call's *slot* ([`slots`]). An action takes the slot's lock, then
+//! the lane, and runs no user code until it has left both.
+
+mod actions;
+mod batch;
+mod collector;
+mod declarations;
+mod lane;
+mod lanes;
+mod merge;
+mod outputs;
+mod pool;
+mod slots;
+mod threads;
+mod worker;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+pub(crate) use declarations::Declarations;
+pub(crate) use outputs::{Failure, Output};
+pub(crate) use pool::Pool;
+pub(crate) use slots::Slot;
+pub(crate) use threads::{is_muted, muted};
+pub(crate) use worker::{Delivery, Worker};
+
+use crate::os::Clock;
+use crate::record::Timestamp;
+use crate::stats::Sheet;
+
+pub(crate) struct Recorder {
+    /// Tells this recorder from every other in the process, for ever.
+    id: u64,
+    this: Weak<Recorder>,
+    clock: Clock,
+    start: Timestamp,
+    gamma: f64,
+    lanes: lanes::Lanes<lane::Lane, Sheet, batch::Batch>,
+    idle_lanes: Mutex<threads::IdleLanes>,
+    slots: slots::Slots,
+    pub(crate) declarations: Declarations,
+    /// `None` when there is no output, so that only statistics are kept.
+    pool: Option<Pool>,
+    collector: Mutex<collector::Collector>,
+    next_call: AtomicU64,
+    next_rank: AtomicU64,
+}
+
+impl Recorder {
+    pub(crate) fn new(clock: Clock, gamma: f64, pool: Option<Pool>) -> Arc<Recorder> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let start = Timestamp(clock.now());
+        Arc::new_cyclic(|this| Recorder {
+            // Relaxed: the ids only have to differ.
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            this: this.clone(),
+            clock,
+            start,
+            gamma,
+            lanes: lanes::Lanes::new(),
+            idle_lanes: Mutex::default(),
+            slots: slots::Slots::new(),
+            declarations: Declarations::default(),
+            pool,
+            collector: Mutex::new(collector::Collector::new(start)),
+            next_call: AtomicU64::new(1),
+            next_rank: AtomicU64::new(1),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn has_timeline(&self) -> bool {
+        self.pool.is_some()
+    }
+}
+
+/// No user code runs under our locks, so poison would be our own fault, and is no reason to panic in the user's thread.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,316 @@
+//! The state of open calls, found by their `tracing` ids without a shared lock.
+//!
+//! The Registry's ids hold a small index in their low bits and a thread's number above it, so those pick a slot
+//! directly. They are only a hint: a slot is checked against the whole id, and ids that meet in one slot form a chain.
+//! When chains become common, a larger level is added. Slots never move, and memory follows the peak of open calls.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use spin::relax::Yield;
+
+use super::lock;
+use crate::record::{CallId, SectionId};
+use crate::stats::Call;
+
+/// Where `sharded-slab` keeps the thread's number.
+const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 };
+const SHARDS: usize = 256;
+const FIRST_LEVEL: usize = 64;
+/// Each is four times as large as the one before.
+const LEVELS: usize = 12;
+/// No `tracing` id is zero.
+const EMPTY: u64 = 0;
+const LOST: u64 = 1 << 63;
+
+/// What is known of an open call, under its slot's lock.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Live {
+    pub(super) call: Call,
+    /// The section of its callsite.
+    pub(super) base: SectionId,
+    /// The section that it will count for, if no later field changes that.
+    pub(super) section: SectionId,
+    /// The lane that last made, entered or exited it.
+    pub(super) lane: u32,
+    /// The `tracing` id of its parent, or zero.
+    pub(super) parent: u64,
+    /// Whether an older open call with the same id is waiting for this slot.
+    pub(super) shadows: bool,
+}
+
+impl Default for Live {
+    fn default() -> Live {
+        let section = SectionId(0);
+        Live { call: Call::new(section, 0), base: section, section, lane: 0, parent: 0, shadows: false }
+    }
+}
+
+/// Only two threads that enter or exit one span at the same moment ever meet at this lock.
+pub(super) type Locked<'a> = SpinMutexGuard<'a, Live, Yield>;
+
+/// The atomics are written under the lock, or by threads to which the program has handed the span. That orders them,
+/// so their own orderings are relaxed.
+#[repr(align(64))]
+#[derive(Default)]
+pub(crate) struct Slot {
+    key: AtomicU64,
+    /// The call's id, and `LOST` if its Begin was dropped.
+    call: AtomicU64,
+    /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
+    mentioned: AtomicU64,
+    live: SpinMutex<Live, Yield>,
+    next: OnceLock<Box<Slot>>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // A loop, since a chain can be longer than the stack is deep.
+        let mut next = self.next.take();
+        while let Some(mut slot) = next {
+            next = slot.next.take();
+        }
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    pub(super) fn key(&self) -> u64 {
+        self.key.load(Relaxed)
+    }
+
+    /// The call, and whether its Begin was lost.
+    #[inline(always)]
+    pub(super) fn call(&self) -> (CallId, bool) {
+        let word = self.call.load(Relaxed);
+        (CallId(word & !LOST), word & LOST != 0)
+    }
+
+    /// `None` if the call has ended since it was found.
+    #[inline(always)]
+    pub(super) fn lock(&self, key: u64) -> Option<Locked<'_>> {
+        let live = self.live.lock();
+        (self.key() == key).then_some(live)
+    }
+
+    /// Notes that a record refers to the call from outside it, so that its End is ordered after that record.
+    /// Gives the time of the creation or an earlier mention, which the record must be ordered after.
+    pub(super) fn mention(&self, time: u64) -> u64 {
+        let (Ok(old) | Err(old)) = self.mentioned.fetch_update(Relaxed, Relaxed, |old| Some(old.max(time << 1) | 1));
+        old >> 1
+    }
+
+    #[inline(always)]
+    pub(super) fn last_mention(&self) -> Option<u64> {
+        let word = self.mentioned.load(Relaxed);
+        (word & 1 != 0).then_some(word >> 1)
+    }
+
+    /// Makes a claimed slot findable.
+    #[inline(always)]
+    pub(super) fn open(&self, key: u64, call: CallId, lost: bool, time: u64) {
+        self.call.store(call.0 | if lost { LOST } else { 0 }, Relaxed);
+        self.mentioned.store(time << 1, Relaxed);
+        self.key.store(key, Relaxed);
+    }
+}
+
+#[derive(Default)]
+struct Shard {
+    /// How many levels there are. New calls go into the last.
+    height: AtomicUsize,
+    levels: [OnceLock<Box<[Slot]>>; LEVELS],
+    /// Slots that were chained to the last level.
+    chained: AtomicUsize,
+}
+
+impl Shard {
+    #[inline(always)]
+    fn home(&self, level: usize, key: u64) -> Option<&Slot> {
+        let slots = self.levels.get(level)?.get()?;
+        slots.get(key as usize & (slots.len().wrapping_sub(1)))
+    }
+
+    #[cold]
+    fn add_level(&self, level: usize) {
+        if let Some(slots) = self.levels.get(level) {
+            slots.get_or_init(|| (0..FIRST_LEVEL << (2 * level)).map(|_| Slot::default()).collect());
+            self.chained.store(0, Relaxed);
+            // Release: whoever sees the height sees the level.
+            self.height.fetch_max(level + 1, Release);
+        }
+    }
+}
+
+/// A call that has lent its slot to a newer one with the same id.
+struct Shadowed {
+    call: u64,
+    mentioned: u64,
+    live: Live,
+}
+
+pub(super) struct Slots {
+    shards: Box<[Shard; SHARDS]>,
+    shadowed: Mutex<HashMap<u64, Vec<Shadowed>>>,
+}
+
+impl Slots {
+    pub(super) fn new() -> Slots {
+        let shards: Box<[Shard]> = (0..SHARDS).map(|_| Shard::default()).collect();
+        Slots {
+            shards: shards.try_into().unwrap_or_else(|_| unreachable!("the length is SHARDS")),
+            shadowed: Mutex::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn shard(&self, key: u64) -> &Shard {
+        &self.shards[(key >> SHARD_SHIFT) as usize % SHARDS]
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, key: u64) -> Option<&Slot> {
+        let shard = self.shard(key);
+        let top = shard.height.load(Acquire).wrapping_sub(1);
+        let home = shard.home(top, key)?;
+        if home.key() == key {
+            return Some(home);
+        }
+        if top == 0 && home.next.get().is_none() { None } else { Self::search(shard, top, key) }
+    }
+
+    #[inline(never)]
+    fn search(shard: &Shard, top: usize, key: u64) -> Option<&Slot> {
+        let chain = |level| std::iter::successors(shard.home(level, key), |slot| slot.next.get().map(Box::as_ref));
+        (0..=top).rev().find_map(|level| chain(level).find(|slot| slot.key() == key))
+    }
+
+    /// A locked slot for a new call, and whether it was lent by an open call with the same id.
+    #[inline(always)]
+    pub(super) fn claim(&self, key: u64) -> (&Slot, Locked<'_>, bool) {
+        if let Some(slot) = self.find(key)
+            && let Some(live) = self.shadow(slot, key)
+        {
+            return (slot, live, true);
+        }
+        let shard = self.shard(key);
+        if let Some(home) = shard.home(shard.height.load(Acquire).wrapping_sub(1), key)
+            && let Some(live) = try_claim(home)
+        {
+            return (home, live, false);
+        }
+        let (slot, live) = Self::claim_elsewhere(shard, key);
+        (slot, live, false)
+    }
+
+    #[inline(never)]
+    fn claim_elsewhere(shard: &Shard, key: u64) -> (&Slot, Locked<'_>) {
+        loop {
+            let height = shard.height.load(Acquire);
+            let Some(mut slot) = shard.home(height.wrapping_sub(1), key) else {
+                shard.add_level(0);
+                continue;
+            };
+            loop {
+                if let Some(live) = try_claim(slot) {
+                    return (slot, live);
+                }
+                if slot.next.get().is_none()
+                    && shard.chained.fetch_add(1, Relaxed) >= (FIRST_LEVEL << (2 * (height - 1))) / 8
+                    && height < LEVELS
+                {
+                    shard.add_level(height);
+                    break;
+                }
+                slot = slot.next.get_or_init(Box::default);
+            }
+        }
+    }
+
+    #[cold]
+    fn shadow<'a>(&self, slot: &'a Slot, key: u64) -> Option<Locked<'a>> {
+        let live = slot.lock(key)?;
+        let older = Shadowed { call: slot.call.load(Relaxed), mentioned: slot.mentioned.load(Relaxed), live: *live };
+        lock(&self.shadowed).entry(key).or_default().push(older);
+        Some(live)
+    }
+
+    /// Frees the slot of a call that has ended, or gives it back to the call that lent it.
+    #[inline(always)]
+    pub(super) fn release(&self, slot: &Slot, live: &mut Live) {
+        if live.shadows { self.restore(slot, live) } else { slot.key.store(EMPTY, Relaxed) }
+    }
+
+    #[cold]
+    fn restore(&self, slot: &Slot, live: &mut Live) {
+        let mut shadowed = lock(&self.shadowed);
+        let mut waiting = shadowed.remove(&slot.key()).unwrap_or_default();
+        if let Some(older) = waiting.pop() {
+            slot.call.store(older.call, Relaxed);
+            slot.mentioned.store(older.mentioned, Relaxed);
+            *live = older.live;
+        }
+        shadowed.extend((!waiting.is_empty()).then_some((slot.key(), waiting)));
+    }
+}
+
+#[inline(always)]
+fn try_claim(slot: &Slot) -> Option<Locked<'_>> {
+    if slot.key() != EMPTY {
+        return None;
+    }
+    slot.live.try_lock().filter(|_| slot.key() == EMPTY)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(slots: &Slots, key: u64) {
+        let (slot, mut live, shadows) = slots.claim(key);
+        live.shadows = shadows;
+        slot.open(key, CallId(key >> 1), false, 0);
+    }
+
+    fn close(slots: &Slots, key: u64) {
+        let slot = slots.find(key).unwrap();
+        assert_eq!(slot.call(), (CallId(key >> 1), false));
+        slots.release(slot, &mut slot.lock(key).unwrap());
+        assert!(slots.find(key).is_none());
+    }
+
+    fn capacity(slots: &Slots) -> usize {
+        slots
+            .shards
+            .iter()
+            .flat_map(|shard| &shard.levels)
+            .filter_map(|level| level.get())
+            .map(|level| level.len())
+            .sum()
+    }
+
+    #[test]
+    fn any_ids_are_found_in_memory_that_follows_the_open_calls() {
+        let dense: fn(u64) -> u64 = |i| i;
+        let scattered: fn(u64) -> u64 = |i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let same_low_bits: fn(u64) -> u64 = |i| i << 46;
+        for key in [dense, scattered, same_low_bits] {
+            let slots = Slots::new();
+            for i in 1..=20_000 {
+                open(&slots, key(i));
+                if i > 500 {
+                    close(&slots, key(i - 500));
+                }
+            }
+            assert!(capacity(&slots) <= SHARDS * FIRST_LEVEL + 50 * 500, "{}", capacity(&slots));
+        }
+    }
+
+    #[test]
+    fn a_slot_is_two_cache_lines() {
+        assert!(size_of::<Slot>() <= 128);
+    }
+}

@@ -1,0 +1,216 @@
+//! The thread that takes records from all lanes and gives them to the outputs.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::merge::{Merger, Urgency};
+use super::outputs::Outputs;
+use super::{Failure, Output, Pool, Recorder, is_muted, lock, muted};
+use crate::os;
+use crate::record::{Process, Record, RunId, Statistics, Timestamp};
+use crate::stats::Catalog;
+
+/// Statistics are stored first after this long, then at twice the distance each time, up to the second value. They
+/// matter only to a run that is killed, and a program with many sections has large ones.
+const STATISTICS_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
+/// An idle program writes a watermark this often, so that a capture shows for how long its open spans were open.
+const IDLE_WATERMARK_EVERY: Duration = Duration::from_secs(1);
+
+/// What has reached the outputs so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Delivery {
+    pub(crate) written_records: u64,
+    pub(crate) lost_records: u64,
+    pub(crate) failure: Option<Failure>,
+}
+
+#[derive(Default)]
+struct Requests {
+    flushes_asked: u64,
+    flushes_done: u64,
+    finish: bool,
+    has_ended: bool,
+    delivery: Delivery,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    requests: Mutex<Requests>,
+    answered: Condvar,
+}
+
+pub(crate) struct Worker {
+    mailbox: Arc<Mailbox>,
+    thread: std::thread::Thread,
+    join: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Worker {
+    /// `recorder` has a pool.
+    pub(crate) fn spawn(recorder: Arc<Recorder>, outputs: Vec<Output>, interval: Duration) -> io::Result<Worker> {
+        let (mailbox, pid, start_time) = (Arc::new(Mailbox::default()), std::process::id(), SystemTime::now());
+        let half = |salt: u8| u128::from(RandomState::new().hash_one((salt, pid, start_time)));
+        let (run, name) = (RunId(half(0) << 64 | half(1)), os::process_name());
+        let process = Process { run, pid, name, start: recorder.start, start_time, gamma: recorder.gamma };
+
+        let (theirs, shared) = (mailbox.clone(), recorder.clone());
+        let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
+            if let Some(pool) = &shared.pool {
+                let _farewell = Farewell(pool, &theirs);
+                muted(|| Rounds::new(&shared, pool, outputs).run(&process, &theirs, interval));
+            }
+        })?;
+        recorder.pool.as_ref().inspect(|pool| pool.set_worker(join.thread().clone()));
+        Ok(Worker { mailbox, thread: join.thread().clone(), join: Mutex::new(Some(join)) })
+    }
+
+    /// Waits until all that was recorded before has been passed to the outputs.
+    pub(crate) fn flush(&self) -> Delivery {
+        let mut requests = lock(&self.mailbox.requests);
+        requests.flushes_asked += 1;
+        let mine = requests.flushes_asked;
+        self.thread.unpark();
+        // A sink that asks for a flush would wait for itself.
+        let waiting = |requests: &mut Requests| requests.flushes_done < mine && !requests.has_ended && !is_muted();
+        self.mailbox.answered.wait_while(requests, waiting).unwrap_or_else(PoisonError::into_inner).delivery.clone()
+    }
+
+    /// Writes the rest and the end mark. The recorder has finished.
+    pub(crate) fn finish(&self) -> Delivery {
+        lock(&self.mailbox.requests).finish = true;
+        self.thread.unpark();
+        let join = lock(&self.join).take().filter(|_| !is_muted());
+        let has_panicked = join.is_some_and(|join| join.join().is_err());
+        let mut delivery = lock(&self.mailbox.requests).delivery.clone();
+        if has_panicked {
+            let error = Arc::new(io::Error::other("the worker thread panicked"));
+            delivery.failure.get_or_insert(Failure { output: "the outputs".into(), error });
+        }
+        delivery
+    }
+}
+
+/// However the worker ends, nobody goes on waiting for it.
+struct Farewell<'a>(&'a Pool, &'a Mailbox);
+
+impl Drop for Farewell<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+        lock(&self.1.requests).has_ended = true;
+        self.1.answered.notify_all();
+    }
+}
+
+struct Rounds<'a> {
+    recorder: &'a Recorder,
+    pool: &'a Pool,
+    outputs: Outputs,
+    merger: Merger,
+    catalog: Catalog,
+    keys: Vec<Arc<str>>,
+    written: u64,
+    lost: u64,
+    watermark: u64,
+    watermark_due: Instant,
+    /// The records that the last stored statistics cover.
+    stored_records: u64,
+    stored: u64,
+    statistics_due: Instant,
+}
+
+impl<'a> Rounds<'a> {
+    fn new(recorder: &'a Recorder, pool: &'a Pool, outputs: Vec<Output>) -> Self {
+        Rounds {
+            recorder,
+            pool,
+            outputs: Outputs::new(outputs),
+            merger: Merger::default(),
+            catalog: Catalog::default(),
+            keys: Vec::new(),
+            written: 0,
+            lost: 0,
+            watermark: recorder.start.0,
+            watermark_due: Instant::now() + IDLE_WATERMARK_EVERY,
+            stored_records: 0,
+            stored: 0,
+            statistics_due: Instant::now() + STATISTICS_EVERY.0,
+        }
+    }
+
+    fn run(&mut self, process: &Process, mailbox: &Mailbox, interval: Duration) {
+        self.outputs.write(&Record::Process(process));
+        self.outputs.flush();
+        loop {
+            let started = Instant::now();
+            let (flushes, urgency) = match &*lock(&mailbox.requests) {
+                requests if requests.finish => (requests.flushes_asked, Urgency::Finish),
+                requests if requests.flushes_asked > requests.flushes_done => (requests.flushes_asked, Urgency::Flush),
+                requests => (requests.flushes_asked, Urgency::Routine),
+            };
+            self.round(started, urgency);
+
+            let mut requests = lock(&mailbox.requests);
+            let failure = self.outputs.failure.clone();
+            requests.delivery = Delivery { written_records: self.written, lost_records: self.lost, failure };
+            requests.flushes_done = flushes;
+            // A sink may have used this thread's wake-up for a wait of its own, so the reasons are checked too.
+            let is_wanted = requests.finish || requests.flushes_asked > flushes || self.pool.wants_collecting();
+            drop(requests);
+            match urgency {
+                Urgency::Finish => return,
+                Urgency::Flush => mailbox.answered.notify_all(),
+                Urgency::Routine => {}
+            }
+            if !is_wanted {
+                std::thread::park_timeout(interval.saturating_sub(started.elapsed()));
+            }
+        }
+    }
+
+    fn round(&mut self, started: Instant, urgency: Urgency) {
+        let is_final = urgency == Urgency::Finish;
+        let is_due = started >= self.statistics_due && self.written + self.lost > self.stored_records;
+        // Before the batches, so that the sections in them are declared below.
+        let statistics = (is_final || is_due).then(|| self.recorder.statistics());
+        let now =
+            statistics.as_ref().filter(|_| is_final).map_or_else(|| self.recorder.clock.now(), |last| last.time.0);
+
+        let (written, lost) = (self.written, self.lost);
+        self.pool.collecting();
+        self.recorder.lanes.collect_batches(|lane, batch| {
+            self.lost += std::mem::take(&mut batch.lost);
+            self.merger.take(lane, batch);
+        });
+        self.declare();
+        let whole_until = self.merger.emit(self.pool, &self.keys, now, urgency, |record| {
+            self.written += u64::from(!matches!(record, Record::ThreadStart { .. } | Record::ThreadEnd { .. }));
+            self.outputs.write(record);
+        });
+
+        if self.lost > lost {
+            self.outputs.write(&Record::Lost { time: Timestamp(now.max(self.watermark)), total: self.lost });
+        }
+        if let Some(statistics) = statistics {
+            self.outputs.write(&Record::Statistics(&Statistics { sequence: self.stored, is_final, ..statistics }));
+            (self.stored, self.stored_records) = (self.stored + 1, written + lost);
+            self.statistics_due = started + (STATISTICS_EVERY.0 * (1 << self.stored.min(16))).min(STATISTICS_EVERY.1);
+        }
+        if is_final {
+            self.outputs.write(&Record::Finish { time: Timestamp(now) });
+        } else if whole_until > self.watermark && (self.written > written || started >= self.watermark_due) {
+            (self.watermark, self.watermark_due) = (whole_until, started + IDLE_WATERMARK_EVERY);
+            self.outputs.write(&Record::Watermark { time: Timestamp(whole_until) });
+        }
+        self.outputs.flush();
+    }
+
+    fn declare(&mut self) {
+        let (sections, events) = (self.catalog.sections.len(), self.catalog.events.len());
+        self.recorder.declarations.update(&mut self.catalog, Some(&mut self.keys));
+        self.catalog.sections[sections..].iter().for_each(|section| self.outputs.write(&Record::Section(section)));
+        self.catalog.events[events..].iter().for_each(|site| self.outputs.write(&Record::EventSite(site)));
+    }
+}

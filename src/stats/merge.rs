@@ -1,0 +1,77 @@
+//! Adding up the snapshots of different runs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::Snapshot;
+use crate::record::Callsite;
+
+impl Snapshot {
+    /// Adds the figures of another run. Counts, sums, minima, maxima and histograms merge exactly.
+    ///
+    /// Lines move between builds, so callsites are matched by target and name, and those that share both by their order
+    /// in the source.
+    pub fn merge(&mut self, other: &Snapshot) {
+        let ours = self.sections.iter().map(|section| &section.callsite);
+        let matches = match_callsites(ours, other.sections.iter().map(|section| &section.callsite));
+        let rows: HashMap<_, _> =
+            self.sections.iter().map(|row| (row.callsite.clone(), row.group.clone())).zip(0..).collect();
+        for theirs in &other.sections {
+            let key = (matches[&theirs.callsite].clone(), theirs.group.clone());
+            match rows.get(&key).map(|&index: &usize| &mut self.sections[index]) {
+                Some(ours) => {
+                    ours.figures.merge(&theirs.figures);
+                    ours.last_start = ours.last_start.max(theirs.last_start);
+                }
+                None => self.sections.push(super::SectionStats { callsite: key.0, ..theirs.clone() }),
+            }
+        }
+
+        let ours = self.events.iter().map(|event| &event.callsite);
+        let matches = match_callsites(ours, other.events.iter().map(|event| &event.callsite));
+        let rows: HashMap<_, _> = self.events.iter().map(|event| event.callsite.clone()).zip(0..).collect();
+        for theirs in &other.events {
+            match rows.get(&matches[&theirs.callsite]).map(|&index: &usize| &mut self.events[index]) {
+                Some(ours) => ours.count = ours.count.saturating_add(theirs.count),
+                None => self.events.push(theirs.clone()),
+            }
+        }
+
+        self.lost_records = self.lost_records.saturating_add(other.lost_records);
+        self.elapsed = self.elapsed.saturating_add(other.elapsed);
+        self.derive();
+    }
+}
+
+/// For each of their callsites, the one of ours that is the same place in the program, or else itself.
+fn match_callsites<'a, 'b>(
+    ours: impl Iterator<Item = &'a Callsite>,
+    theirs: impl Iterator<Item = &'b Callsite>,
+) -> HashMap<&'b Callsite, Callsite> {
+    let ours = namesakes(ours);
+    let mut matches = HashMap::new();
+    for (name, mut theirs) in namesakes(theirs) {
+        let mut ours: Vec<&Callsite> = ours.get(&name).cloned().unwrap_or_default();
+        if ours.len() != theirs.len() {
+            // One run never reached some of them, so the order alone would pair the wrong ones.
+            let unmoved: Vec<&Callsite> = theirs.extract_if(.., |callsite| ours.contains(callsite)).collect();
+            ours.retain(|callsite| !unmoved.contains(callsite));
+            matches.extend(unmoved.into_iter().map(|callsite| (callsite, callsite.clone())));
+        }
+        for (index, callsite) in theirs.into_iter().enumerate() {
+            matches.insert(callsite, ours.get(index).copied().unwrap_or(callsite).clone());
+        }
+    }
+    matches
+}
+
+/// The different callsites of each target and name, in source order.
+fn namesakes<'a>(callsites: impl Iterator<Item = &'a Callsite>) -> HashMap<(String, String), Vec<&'a Callsite>> {
+    let (mut seen, mut by_name) = (BTreeSet::new(), HashMap::<_, Vec<&Callsite>>::new());
+    for callsite @ Callsite { name, target, file, line, level } in callsites {
+        if seen.insert((target, name, file, line, level)) {
+            by_name.entry((target.clone(), name.clone())).or_default().push(callsite);
+        }
+    }
+    by_name.values_mut().for_each(|all| all.sort_by_key(|callsite| (&callsite.file, callsite.line, callsite.level)));
+    by_name
+}

@@ -1,0 +1,27 @@
+//! Where the time went: the figures of each section, live or from a capture.
+//!
+//! A [`Snapshot`] comes from [`Handle::snapshot`](crate::Handle::snapshot) while the program runs, or from a [`Replay`]
+//! of its records. Both use the same arithmetic, so they give the same counts and times.
+
+mod average;
+mod buckets;
+mod calls;
+mod catalog;
+mod merge;
+mod replay;
+mod run;
+mod sheet;
+mod snapshot;
+mod table;
+mod text;
+mod totals;
+
+pub(crate) use calls::{Call, ThreadTimes};
+pub(crate) use catalog::Catalog;
+pub use replay::Replay;
+pub use run::{OpenCall, Report, Run, Source};
+pub(crate) use sheet::Sheet;
+pub use snapshot::{EventCount, SectionStats, Snapshot, SortKey};
+pub use table::Table;
+pub use text::{Escaped, Rate, Readable};
+pub(crate) use totals::Totals;

@@ -1,0 +1,277 @@
+//! Statistics from a stream of records.
+
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracing_core::Level;
+
+use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, ThreadTimes, Totals};
+use crate::record::{
+    CallId, Field, FieldWriter, Fields, Process, Record, SectionId, Sink, Statistics, ThreadId, Timestamp,
+};
+
+/// Works out the statistics of one run from its records, in memory that follows the number of open calls.
+///
+/// ```no_run
+/// use tracing_timeline::{capture::Reader, stats::Replay};
+///
+/// let (mut reader, mut replay) = (Reader::open("app.timeline")?, Replay::new());
+/// while let Some(record) = reader.read()? {
+///     replay.add(&record);
+/// }
+/// println!("{}", replay.finish().snapshot());
+/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Replay {
+    process: Option<Process>,
+    catalog: Catalog,
+    keys: Vec<Arc<str>>,
+    calls: HashMap<CallId, Open>,
+    threads: Threads,
+    sheet: Sheet,
+    /// By the id of a callsite's section.
+    last_starts: Vec<Option<u64>>,
+    /// Field buffers of ended calls, for the next ones.
+    spare: Vec<Vec<u8>>,
+    stored: Option<Statistics>,
+    lost: u64,
+    finished: bool,
+}
+
+#[derive(Debug)]
+struct Open {
+    call: Call,
+    thread: ThreadId,
+    fields: Vec<u8>,
+}
+
+/// The threads that have not ended. Records come in runs from one thread, so the latest is kept at hand.
+#[derive(Debug, Default)]
+struct Threads {
+    gamma: f64,
+    current: Option<(ThreadId, Box<ThreadTimes<()>>)>,
+    others: HashMap<ThreadId, Box<ThreadTimes<()>>>,
+}
+
+impl Threads {
+    #[inline]
+    fn get(&mut self, thread: ThreadId) -> &mut ThreadTimes<()> {
+        if !matches!(self.current, Some((id, _)) if id == thread) {
+            self.others.extend(self.current.take());
+        }
+        let load = || (thread, self.others.remove(&thread).unwrap_or_else(|| Box::new(ThreadTimes::new(self.gamma))));
+        &mut self.current.get_or_insert_with(load).1
+    }
+}
+
+impl Replay {
+    /// A replay that has seen nothing.
+    pub fn new() -> Replay {
+        Replay::default()
+    }
+
+    /// Takes the next record. One that refers to something that it has not seen is ignored.
+    #[inline]
+    pub fn add(&mut self, record: &Record<'_>) {
+        self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
+        match *record {
+            Record::Begin { call, section, thread, time, entered, fields, .. } => {
+                self.begin(call, section, thread, time, entered, fields);
+            }
+            Record::Enter { call: id, thread, time } => {
+                if let Some(open) = self.calls.get_mut(&id) {
+                    let times = self.threads.get(thread);
+                    start(times, &mut self.sheet, &self.catalog, &mut self.last_starts, &open.call, time);
+                    times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
+                }
+            }
+            Record::Exit { call: id, thread, time, stray } => {
+                if let Some(open) = self.calls.get_mut(&id) {
+                    exit(self.threads.get(thread), &mut self.sheet, id, &mut open.call, time);
+                    if stray {
+                        self.sheet.count_stray_exit(open.call.section);
+                    }
+                }
+            }
+            Record::End { call: id, thread, time, exits, section } => {
+                let Some(Open { mut call, fields, .. }) = self.calls.remove(&id) else { return };
+                let times = self.threads.get(thread);
+                if exits {
+                    exit(times, &mut self.sheet, id, &mut call, time);
+                }
+                let section = section.filter(|&id| self.catalog.section(id).is_some()).unwrap_or(call.section);
+                times.end(&mut self.sheet, &call, section, time.0);
+                if fields.capacity() > 0 {
+                    self.spare.push(fields);
+                }
+            }
+            Record::Add { event: Some(event), call, .. } => {
+                let Some(site) = self.catalog.event(event) else { return };
+                self.sheet.count_event(event);
+                if site.callsite.level == Level::ERROR
+                    && let Some(open) = call.and_then(|id| self.calls.get_mut(&id))
+                {
+                    open.call.failed = true;
+                }
+            }
+            Record::Add { event: None, call: Some(id), fields, .. } => self.replace_fields(id, fields),
+            _ => self.add_rare(record),
+        }
+    }
+
+    #[inline]
+    fn begin(
+        &mut self,
+        id: CallId,
+        section: SectionId,
+        thread: ThreadId,
+        time: Timestamp,
+        entered: bool,
+        given: Fields<'_>,
+    ) {
+        if self.catalog.section(section).is_none() {
+            return;
+        }
+        let mut fields = Vec::new();
+        if !given.is_empty() {
+            self.learn_keys(given);
+            fields = self.spare.pop().unwrap_or_default();
+            fields.clear();
+            fields.extend_from_slice(given.bytes);
+        }
+        let times = self.threads.get(thread);
+        let mut call = times.begin(&mut self.sheet, section, time.0);
+        if entered {
+            start(times, &mut self.sheet, &self.catalog, &mut self.last_starts, &call, time);
+            times.enter(&mut self.sheet, id, &mut call, time.0, ());
+        }
+        self.calls.insert(id, Open { call, thread, fields });
+    }
+
+    #[inline]
+    fn learn_keys(&mut self, fields: Fields<'_>) {
+        if let Some(new @ [_, ..]) = fields.keys.get(self.keys.len()..) {
+            self.keys.extend_from_slice(new);
+        }
+    }
+
+    /// Keeps only the latest value of each name, so a span that records for ever takes no more memory.
+    fn replace_fields(&mut self, id: CallId, new: Fields<'_>) {
+        self.learn_keys(new);
+        let Some(open) = self.calls.get_mut(&id) else { return };
+        let mut merged = self.spare.pop().unwrap_or_default();
+        merged.clear();
+        for (key, field) in (Fields { keys: &self.keys, bytes: &open.fields }).indexed() {
+            if new.indexed().all(|(replaced, _)| replaced != key) {
+                FieldWriter::put(&mut merged, key as u32, field.value, field.cut);
+            }
+        }
+        merged.extend_from_slice(new.bytes);
+        let old = std::mem::replace(&mut open.fields, merged);
+        self.spare.extend((old.capacity() > 0).then_some(old));
+    }
+
+    fn add_rare(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::Process(process) => {
+                self.threads.gamma = process.gamma;
+                self.process = Some(process.clone());
+            }
+            Record::Section(section) if section.id.0 as usize == self.catalog.sections.len() => {
+                self.catalog.sections.push(Arc::new(section.clone()));
+                self.last_starts.push(None);
+            }
+            Record::EventSite(site) if site.id.0 as usize == self.catalog.events.len() => {
+                self.catalog.events.push(Arc::new(site.clone()));
+            }
+            Record::ThreadEnd { thread, .. } => {
+                let times = self.threads.get(thread);
+                times.retire(&mut self.sheet);
+                if times.top().is_none() {
+                    self.threads.current = None;
+                }
+            }
+            Record::Lost { total, .. } => self.lost = self.lost.max(total),
+            Record::Statistics(statistics) => {
+                self.lost = self.lost.max(statistics.lost_records);
+                self.stored = Some(statistics.clone());
+            }
+            Record::Finish { .. } => self.finished = true,
+            _ => {}
+        }
+    }
+
+    /// What the records have told of the run.
+    pub fn finish(mut self) -> Run {
+        let mut threads: Vec<_> = self.threads.others.into_iter().chain(self.threads.current).collect();
+        threads.sort_by_key(|&(id, _)| id);
+        threads.iter_mut().for_each(|(_, times)| times.retire(&mut self.sheet));
+        let mut totals = Totals::default();
+        totals.collect(0, &mut self.sheet);
+
+        let start = self.process.as_ref().map(|process| process.start).unwrap_or_default();
+        let snapshot = |statistics| {
+            Snapshot::new(Statistics { lost_records: self.lost, ..statistics }, &self.catalog, start, start)
+        };
+        let replayed = snapshot(totals.of_run());
+        let is_final = self.stored.as_ref().is_some_and(|stored| stored.is_final);
+        let stored = self.stored.map(snapshot);
+        let source = match &stored {
+            Some(_) if is_final => Source::Final,
+            Some(stored) if stored.completeness() > replayed.completeness() => Source::Stored,
+            _ => Source::Replay,
+        };
+
+        let open_calls = self.calls.into_iter().filter_map(|(call, open)| {
+            let section = self.catalog.section(open.call.section)?;
+            let fields = Fields { keys: &self.keys, bytes: &open.fields };
+            let text = |field: Field<'_>| format!("{}{}", field.value, if field.cut { "…" } else { "" });
+            Some(OpenCall {
+                call,
+                callsite: section.callsite.clone(),
+                group: section.group.clone(),
+                thread: open.thread,
+                age: totals.now().since(Timestamp(open.call.begin)),
+                fields: fields.iter().map(|field| (field.name.to_owned(), text(field))).collect(),
+            })
+        });
+        let mut open_calls: Vec<OpenCall> = open_calls.collect();
+        open_calls.sort_by_key(|open| (std::cmp::Reverse(open.age), open.call));
+        Run { process: self.process, complete: self.finished, source, replayed, stored, open_calls }
+    }
+}
+
+/// Notes the interval, if `time` is the call's first entry.
+#[inline]
+fn start(
+    times: &mut ThreadTimes<()>,
+    sheet: &mut Sheet,
+    catalog: &Catalog,
+    last_starts: &mut [Option<u64>],
+    call: &Call,
+    time: Timestamp,
+) {
+    if !call.was_entered
+        && let Some(section) = catalog.section(call.section)
+        && let Some(last) = last_starts.get_mut(section.base.0 as usize)
+    {
+        times.start(sheet, section.base, time.0, *last);
+        *last = (*last).max(Some(time.0));
+    }
+}
+
+#[inline]
+fn exit(times: &mut ThreadTimes<()>, sheet: &mut Sheet, id: CallId, call: &mut Call, time: Timestamp) {
+    if let Some(position) = times.position(id) {
+        times.exit(sheet, position, call, time.0);
+    }
+}
+
+impl Sink for Replay {
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.add(record);
+        Ok(())
+    }
+}
