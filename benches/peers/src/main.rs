@@ -1,0 +1,158 @@
+//! `peers <contender> <workload> [spans]` measures one contender and prints one JSON line.
+//! `peers list` names contenders and workloads; `peers clocks` times the clocks.
+
+mod contenders;
+mod sinks;
+mod timeline;
+mod workloads;
+
+use std::hint::black_box;
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
+use contenders::CONTENDERS;
+use workloads::{WORKLOADS, Workload};
+
+const WARM_UP: u64 = 2 * workloads::BATCH;
+
+fn cpu_ns(clock: libc::clockid_t) -> u64 {
+    let mut ts = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `ts` is a valid out-pointer.
+    assert_eq!(unsafe { libc::clock_gettime(clock, &mut ts) }, 0);
+    ts.tv_sec as u64 * 1_000_000_000 + ts.tv_nsec as u64
+}
+
+fn allowed_cpus() -> Vec<usize> {
+    // SAFETY: an all-zero `cpu_set_t` is the empty set, and the size passed is its own.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0);
+        (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
+    }
+}
+
+/// Pins the calling thread, and whatever it starts afterwards.
+fn pin(cpu: usize) {
+    // SAFETY: as in `allowed_cpus`.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
+
+fn peak_rss_kib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find(|l| l.starts_with("VmHWM:"))?;
+    line.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has RDTSC.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn ticks() -> u64 {
+    static CLOCK: std::sync::LazyLock<quanta::Clock> = std::sync::LazyLock::new(quanta::Clock::new);
+    CLOCK.raw()
+}
+
+fn json(value: Option<impl std::fmt::Display>) -> String {
+    value.map_or("null".into(), |v| format!("{v:.1}"))
+}
+
+fn measure(name: &str, workload: &Workload, spans: u64, setup: contenders::Setup) {
+    // Left alone, a busy machine runs all our threads on one core, which hides contention.
+    // Background threads and sinks get the last core, application threads the first ones.
+    let cpus = allowed_cpus();
+    pin(cpus[cpus.len() - 1]);
+    let run = setup(workload);
+    pin(cpus[0]);
+    let drive = run.drive;
+    drive(workload.shape, WARM_UP);
+    std::thread::sleep(Duration::from_millis(5));
+
+    let per_thread = (spans / workload.threads).next_multiple_of(workloads::BATCH);
+    let spans = per_thread * workload.threads;
+    let barrier = Barrier::new(workload.threads as usize);
+    let timed = |thread: usize| {
+        pin(cpus[thread % cpus.len()]);
+        barrier.wait();
+        let (wall, cpu) = (Instant::now(), cpu_ns(libc::CLOCK_THREAD_CPUTIME_ID));
+        drive(workload.shape, per_thread);
+        (wall.elapsed().as_nanos() as u64, cpu_ns(libc::CLOCK_THREAD_CPUTIME_ID) - cpu)
+    };
+
+    let process_start = cpu_ns(libc::CLOCK_PROCESS_CPUTIME_ID);
+    let (wall, cpu) = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..workload.threads as usize).map(|i| scope.spawn(move || timed(i))).collect();
+        let mine = timed(0);
+        others.into_iter().map(|t| t.join().unwrap()).fold(mine, |a, b| (a.0 + b.0, a.1 + b.1))
+    });
+    let audit = (run.flush)();
+    let process = cpu_ns(libc::CLOCK_PROCESS_CPUTIME_ID) - process_start;
+    let rss = peak_rss_kib();
+
+    let output = audit();
+    let produced = spans + WARM_UP;
+    let per_span = |ns: u64| ns as f64 / spans as f64;
+    println!(
+        r#"{{"contender":"{name}","workload":"{}","spans":{spans},"app_ns":{:.1},"app_cpu_ns":{:.1},"process_cpu_ns":{:.1},"bytes_per_span":{},"lost":{},"peak_rss_kib":{}}}"#,
+        workload.name,
+        per_span(wall),
+        per_span(cpu),
+        per_span(process),
+        json(output.bytes.map(|b| b as f64 / produced as f64)),
+        json(output.spans.map(|seen| produced as i64 - seen as i64)),
+        json(rss),
+    );
+}
+
+fn clocks() {
+    fn best<T>(read: impl Fn() -> T) -> f64 {
+        const READS: u32 = 200_000;
+        let round = |_| {
+            let start = Instant::now();
+            for _ in 0..READS {
+                black_box(read());
+            }
+            start.elapsed().as_nanos() as f64 / f64::from(READS)
+        };
+        (0..25).map(round).fold(f64::MAX, f64::min)
+    }
+    let clock = quanta::Clock::new();
+    println!(
+        r#"{{"instant_now":{:.1},"system_time_now":{:.1},"rdtsc":{:.1},"quanta_raw":{:.1},"quanta_now":{:.1}}}"#,
+        best(Instant::now),
+        best(std::time::SystemTime::now),
+        best(ticks),
+        best(|| clock.raw()),
+        best(|| clock.now()),
+    );
+}
+
+fn main() {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["list"] => {
+            println!("{}", CONTENDERS.iter().map(|c| c.0).collect::<Vec<_>>().join(" "));
+            println!("{}", WORKLOADS.iter().map(|w| w.name).collect::<Vec<_>>().join(" "));
+        }
+        ["clocks"] => clocks(),
+        ["--otlp-sink"] => sinks::otlp_sink(),
+        ["--tracy-sink", port] => sinks::tracy_sink(port.parse().expect("port")),
+        [name, workload, ref rest @ ..] if rest.len() < 2 => {
+            let contender = CONTENDERS.iter().find(|c| c.0 == name).expect("unknown contender");
+            let workload = WORKLOADS.iter().find(|w| w.name == workload).expect("unknown workload");
+            let spans = rest.first().map_or(200_000, |n| n.parse().expect("span count"));
+            measure(name, workload, spans, contender.1);
+        }
+        _ => {
+            eprintln!("usage: peers <contender> <workload> [spans] | peers list | peers clocks");
+            std::process::exit(2);
+        }
+    }
+}
