@@ -9,6 +9,8 @@
 const SHORTEST_BASELINE: u64 = 100_000;
 /// An anchor is trusted for twice its baseline, which keeps the error near that of one reading, and at most this long.
 const LONGEST_REACH: u64 = 16_000_000;
+/// A counter that takes longer than 100 ns for a tick is too coarse, or stuck.
+const SLOWEST_RATE: u64 = 100 << 32;
 /// A reading of the system clock that took this many ticks over twice the quickest was interrupted: it makes no anchor.
 const READING_SLACK: u64 = 200;
 
@@ -75,7 +77,7 @@ impl Anchor {
         let ticks = before.midpoint(after);
         let passed = ticks.wrapping_sub(self.ticks).max(1);
         let rate = u64::try_from((u128::from(baseline) << 32) / u128::from(passed)).unwrap_or(0);
-        let steady = rate > 0 && rate.abs_diff(self.rate) <= rate / 1000;
+        let steady = (1..=SLOWEST_RATE).contains(&rate) && rate.abs_diff(self.rate) <= rate / 1000;
         let reach = if steady { (baseline.saturating_mul(2).min(LONGEST_REACH) << 32) / rate } else { 0 };
         *self = Anchor { ticks, nanos, rate, reach, ..*self };
     }

@@ -114,7 +114,7 @@ impl Distribution {
         let mut histogram = hdrhistogram::Histogram::new_with_max(self.max.max(2), 2)
             .unwrap_or_else(|error| unreachable!("two digits and a maximum of 2 or more are valid: {error}"));
         for &(bucket, count) in &self.buckets {
-            histogram.saturating_record_n(bounds(bucket).0, count);
+            histogram.saturating_record_n(bounds(bucket).1.min(self.max), count);
         }
         histogram
     }
@@ -197,7 +197,7 @@ mod tests {
         let samples = [0, 1, 255, 256, 257, 1_000_000, 1_000_001, 2_592_000_000_000_000, u64::MAX];
         let mut expected = hdrhistogram::Histogram::<u64>::new_with_max(u64::MAX, 2).unwrap();
         samples.iter().for_each(|&sample| expected.record(sample).unwrap());
-        assert_eq!(of(samples).to_hdr(), expected);
+        assert!(of(samples).to_hdr() == expected);
         assert!(Distribution::default().to_hdr().is_empty());
     }
 }

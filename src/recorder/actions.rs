@@ -20,7 +20,7 @@ impl Recorder {
     /// `base` is the section of the span's callsite, and `section` that of its group, or the same.
     #[inline]
     pub(crate) fn begin(&self, key: u64, base: SectionId, section: SectionId, parent: Option<&Slot>, fields: &[u8]) {
-        let Some(here) = Here::enter(self) else { return };
+        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
         let (slot, mut live, shadows) = self.slots.claim(key);
         self.act(here.lane, |action| {
             action.read_clock();
@@ -41,7 +41,10 @@ impl Recorder {
 
     #[inline]
     pub(crate) fn enter(&self, slot: &Slot, key: u64) {
-        let Some(here) = Here::enter(self) else { return };
+        let Some(mut here) = Here::enter(self) else { return };
+        if here.must_wait() && slot.lock(key).is_some_and(|live| live.call.was_entered) {
+            here = here.after_waiting();
+        }
         let Some(mut live) = slot.lock(key) else { return };
         self.act(here.lane, |action| action.enter(slot, &mut live, key));
     }
@@ -96,7 +99,7 @@ impl Recorder {
 
     #[inline]
     pub(crate) fn event(&self, event: EventId, is_error: bool, parent: Option<&Slot>, fields: &[u8]) {
-        let Some(here) = Here::enter(self) else { return };
+        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
         if is_error && let Some(mut live) = parent.and_then(|slot| slot.lock(slot.key())) {
             live.call.failed = true;
         }
@@ -108,7 +111,7 @@ impl Recorder {
 
     /// Later fields of a span, which may move its call to another `section`.
     pub(crate) fn record(&self, slot: &Slot, section: Option<SectionId>, fields: &[u8]) {
-        let Some(here) = Here::enter(self) else { return };
+        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
         if let Some(section) = section
             && let Some(mut live) = slot.lock(slot.key())
         {
@@ -122,7 +125,7 @@ impl Recorder {
     }
 
     pub(crate) fn follows_from(&self, slot: &Slot, cause: &Slot) {
-        let Some(here) = Here::enter(self) else { return };
+        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
         self.act(here.lane, |action| {
             action.read_clock();
             action.refer_to(slot);

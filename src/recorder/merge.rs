@@ -9,8 +9,10 @@ use super::actions::PROMPT_ENTRY;
 use super::batch::{self, Batch, HEADER, Header, kind};
 use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId, Timestamp};
 
-/// A last entry younger than this may still be joined by the thread's next action. The margin is for clock skew.
-const JOINABLE: u64 = 2 * PROMPT_ENTRY;
+/// A creation younger than this may still be joined by its entry. The margin is for clock skew.
+const JOINABLE_CREATION: u64 = 2 * PROMPT_ENTRY;
+/// An exit younger than this waits for its close, which a thread that has lost its core makes a time slice later.
+const JOINABLE_EXIT: u64 = 20_000_000;
 
 /// What is left of one lane's batch.
 #[derive(Default)]
@@ -43,7 +45,7 @@ impl Cursor {
 /// A lane's last entry, kept back for a round.
 ///
 /// A creation and its prompt entry are one record, and so are a last exit and the close. The thread joins them in its
-/// batch. Where a collection came between the two, they are joined here, so that timing never changes the records.
+/// batch. Where a collection came between the two, they are joined here.
 struct Held {
     lane: usize,
     header: Header,
@@ -84,13 +86,12 @@ impl Merger {
         urgency: Urgency,
         mut out: impl FnMut(&Record<'_>),
     ) -> u64 {
-        let may_be_joined = |header: &Header, payload: &[u8]| {
-            header.time + JOINABLE >= now
-                && match header.kind {
-                    kind::BEGIN => urgency != Urgency::Finish && batch::word(payload, 1) == batch::NOT_ENTERED,
-                    kind::EXIT => urgency == Urgency::Routine,
-                    _ => false,
-                }
+        let may_be_joined = |header: &Header, payload: &[u8]| match header.kind {
+            kind::BEGIN if batch::word(payload, 1) == batch::NOT_ENTERED => {
+                urgency != Urgency::Finish && header.time + JOINABLE_CREATION >= now
+            }
+            kind::EXIT => urgency == Urgency::Routine && header.time + JOINABLE_EXIT >= now,
+            _ => false,
         };
 
         for mut held in std::mem::take(&mut self.held) {
@@ -104,7 +105,7 @@ impl Merger {
                     batch::set_ended(&mut held.entry, next.id);
                     cursor.at += HEADER + 8;
                 }
-                None if held.header.kind == kind::BEGIN && may_be_joined(&held.header, &held.entry[HEADER..]) => {
+                None if may_be_joined(&held.header, &held.entry[HEADER..]) => {
                     self.held.push(held);
                     continue;
                 }

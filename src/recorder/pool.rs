@@ -54,7 +54,7 @@ impl Pool {
     }
 
     /// Whether a record of `len` bytes may start a new chunk. A lossless pool always says yes, and holds the thread up
-    /// afterwards, outside its lane.
+    /// before its next action, outside its lane.
     pub(super) fn admits(&self, len: usize) -> bool {
         let fits = self.used.0.load(Relaxed) + len.max(self.chunk) <= self.budget;
         if !fits {
@@ -87,14 +87,12 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub(super) fn wait_if_lossless(&self) {
-        if self.lossless && self.used.0.load(Relaxed) > self.budget {
-            self.wait();
-        }
+    pub(super) fn must_wait(&self) -> bool {
+        self.lossless && self.used.0.load(Relaxed) > self.budget
     }
 
     #[cold]
-    fn wait(&self) {
+    pub(super) fn wait(&self) {
         self.unpark();
         let is_full = |closed: &mut bool| !*closed && self.used.0.load(Relaxed) > self.budget;
         drop(self.room.wait_while(lock(&self.closed), is_full).unwrap_or_else(PoisonError::into_inner));

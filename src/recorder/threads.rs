@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Weak;
 
 use super::lane::Lane;
-use super::{Recorder, lock};
+use super::{Pool, Recorder, lock};
 use crate::os;
 use crate::record::{FieldWriter, ThreadId};
 
@@ -89,14 +89,29 @@ impl<'a> Here<'a> {
     }
 }
 
+impl Here<'_> {
+    /// Whether the recorder is lossless and at its budget.
+    #[inline(always)]
+    pub(super) fn must_wait(&self) -> bool {
+        self.recorder.pool.as_ref().is_some_and(Pool::must_wait)
+    }
+
+    /// Comes before an action that starts something new, so that a wait never parts a creation from its entry or an
+    /// exit from its close.
+    #[inline(always)]
+    pub(super) fn after_waiting(self) -> Self {
+        if self.must_wait() {
+            self.recorder.pool.iter().for_each(Pool::wait);
+        }
+        self
+    }
+}
+
 impl Drop for Here<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.is_late {
             self.recorder.put_back(self.lane);
-        }
-        if let Some(pool) = &self.recorder.pool {
-            pool.wait_if_lossless();
         }
         CURRENT.with(|current| current.muted.set(false));
     }

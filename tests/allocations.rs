@@ -1,0 +1,87 @@
+//! What the recorder asks of the allocator.
+
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
+
+use support::{ns, on_another_thread};
+use tracing::{info, info_span};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static IS_LOGGING: Cell<bool> = const { Cell::new(false) };
+}
+
+static BYTES: AtomicIsize = AtomicIsize::new(0);
+static LOGS: AtomicBool = AtomicBool::new(false);
+
+struct Watchful;
+
+// SAFETY: every request goes to the system's allocator unchanged.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for Watchful {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.fetch_add(layout.size() as isize, Relaxed);
+        if LOGS.load(Relaxed) && !IS_LOGGING.replace(true) {
+            tracing::trace!(parent: None, size = layout.size(), "allocation");
+            IS_LOGGING.set(false);
+        }
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        BYTES.fetch_sub(layout.size() as isize, Relaxed);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Watchful = Watchful;
+
+each_way! {
+    fn a_steady_span_allocates_nothing(way) {
+        let rig = way.start_with(|builder| builder.with_group_by("status").with_flush_interval(support::ms(3_600_000)));
+        let round = |spans: u64| {
+            let before = ALLOCATIONS.get();
+            for n in 0..spans {
+                let span = info_span!("request", n, user = "ann", debug = ?Some(n), status = 200 + n % 2);
+                span.in_scope(|| info_span!("child").in_scope(|| info!(n, "cache miss")));
+                span.in_scope(|| rig.work(ns(100)));
+            }
+            let allocations = ALLOCATIONS.get() - before;
+            rig.guard.flush().unwrap();
+            rig.guard.snapshot();
+            allocations
+        };
+        // A thread has two sheets and two batches, and each collection changes sides.
+        assert!([1200; 4].map(round)[0] > 0);
+        assert_eq!([1000; 4].map(round), [0; 4]);
+    }
+
+    fn memory_does_not_follow_the_number_of_spans_or_of_ended_threads(way) {
+        let rig = way.start_with(|builder| builder.with_lossless(true).with_buffer_budget(64 << 10));
+        let round = |()| {
+            (0..300).for_each(|_| on_another_thread(|| (0..50).for_each(|n| info_span!("call", n).in_scope(|| {}))));
+            rig.guard.flush().unwrap();
+            rig.guard.snapshot();
+            BYTES.load(Relaxed)
+        };
+        let bytes = [(); 5].map(round);
+        assert!(bytes[4] - bytes[1] < 80 << 10, "{bytes:?}");
+        assert_eq!(rig.figures("call").calls(), 5 * 300 * 50);
+    }
+
+    fn an_allocator_may_log(way) {
+        let rig = way.start();
+        LOGS.store(true, Relaxed);
+        (0..2000).for_each(|n| info_span!("call", text = %Box::new(n), otel.name = n % 3).in_scope(|| {}));
+        let calls: u64 = rig.guard.snapshot().sections.iter().map(|section| section.figures.calls()).sum();
+        LOGS.store(false, Relaxed);
+        assert_eq!((calls, rig.finish().event_counts()[0].0), (2000, "allocation"));
+    }
+}

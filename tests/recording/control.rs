@@ -1,0 +1,89 @@
+//! `snapshot`, `reset`, `stop`, `start` and `flush`.
+
+use tracing::{info, info_span};
+
+use crate::each_way;
+use crate::support::{figures, ms, ns, on_another_thread, timeline};
+
+each_way! {
+    fn reset_starts_the_snapshot_anew_and_leaves_the_capture_alone(way) {
+        let rig = way.start_with(|builder| builder.with_gamma(0.5));
+        let call = |wall| info_span!("call").in_scope(|| (info!("event"), rig.work(ms(wall))));
+        let main = info_span!("main").entered();
+        info_span!("once").in_scope(|| {});
+        call(64);
+        on_another_thread(|| rig.guard.handle().reset());
+        assert_eq!(rig.guard.snapshot().sections.len(), 1);
+        call(4);
+        call(8);
+        rig.work(ms(1));
+        drop(main);
+
+        let outcome = rig.finish_unchecked();
+        let (wall, interval) = (outcome.figures("call").wall, outcome.figures("call").interval);
+        assert_eq!((wall.count(), wall.max(), wall.ema()), (2, ms(8), ms(6)));
+        assert_eq!((interval.count(), interval.sum(), interval.ema()), (1, ms(4), ms(4)));
+        assert_eq!((outcome.times("main"), outcome.live.elapsed), ((1, [77, 13, 1, 0]), ms(13)));
+        assert_eq!(outcome.event_counts(), [("event", 2)]);
+
+        let stored = outcome.run.stored.unwrap();
+        assert_eq!(stored, outcome.run.replayed);
+        assert_eq!((figures(&stored, "call").wall.ema(), figures(&stored, "call").interval.ema()), (ms(21), ms(34)));
+    }
+
+    fn stopping_and_starting_inside_open_spans_invents_no_time(way) {
+        let rig = way.start();
+        let before = info_span!("before").entered();
+        rig.work(ms(1));
+        rig.guard.stop();
+        assert!(!rig.guard.is_recording());
+        info!("unheard");
+        drop(before);
+        let unseen = info_span!("unseen").entered();
+        rig.work(ms(100));
+        rig.guard.start();
+        info_span!("after").in_scope(|| rig.work(ms(2)));
+        drop(unseen);
+        let outcome = rig.finish();
+        assert_eq!(outcome.lines, ["begin before @0", "end before @1000000", "begin after @101000000", "end after @103000000"]);
+    }
+
+    fn flush_writes_what_every_thread_has_recorded(way) {
+        let rig = way.start_with(|builder| builder.with_flush_interval(ms(3_600_000)));
+        let (task, other) = (info_span!("task"), crate::support::Actor::new());
+        other.enter(&task);
+        other.exit(&task);
+        assert_eq!(rig.guard.flush().unwrap().written_records, 3);
+        let (run, lines, _) = timeline::read(&rig.path);
+        assert_eq!((lines, run.complete), (["made task @0", "enter task @0", "exit task @0"].map(String::from).to_vec(), false));
+    }
+
+    fn after_the_end_the_snapshot_stands_still(way) {
+        let rig = way.start();
+        let (handle, clock, _main) = (rig.guard.handle(), rig.clock.clone(), info_span!("main").entered());
+        rig.work(ns(5));
+        let outcome = rig.finish();
+        clock.advance(ms(1));
+        handle.start();
+        info_span!("late").in_scope(|| info!("late"));
+        assert_eq!((handle.snapshot(), handle.flush().unwrap()), (outcome.live, outcome.summary));
+    } stderr |text| assert_eq!(text, "");
+
+    fn a_snapshot_prints_as_a_table(way) {
+        let rig = way.start();
+        assert_eq!(rig.guard.snapshot().to_string(), "No spans were recorded.");
+        for wall in [1_000, 3_000] {
+            info_span!("größe\x1b[2J").in_scope(|| info_span!("日本").in_scope(|| rig.work(ns(wall * 1000))));
+        }
+        assert_eq!(rig.guard.snapshot().to_string().lines().collect::<Vec<_>>(), [
+            r"section         calls     self   share     busy  idle      p50      p99      max     rate",
+            r"日本                2  4.00 ms  100.0%  4.00 ms     0  1.00 ms  3.00 ms  3.00 ms  1.00k/s",
+            r"größe\u{1b}[2J      2        0    0.0%  4.00 ms     0  1.00 ms  3.00 ms  3.00 ms  1.00k/s",
+        ]);
+    }
+
+    fn the_table_is_printed_at_the_end_on_request(way) {
+        let _rig = way.start_with(|builder| builder.with_report(true));
+        info_span!("reported").in_scope(|| {});
+    } stderr |text| assert!(text.starts_with("section ") && text.contains("\nreported "), "{text}");
+}

@@ -1,0 +1,16 @@
+//! Programs that make spans and events, and what the statistics and the capture say of them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod control;
+mod fields;
+mod filters;
+mod groups;
+mod harm;
+mod loss;
+mod model;
+mod numbers;
+mod outputs;
+mod races;
+mod structure;
