@@ -23,6 +23,7 @@ impl Builder {
             .apply("GROUP_LIMIT", |text| text.parse().map_err(|_| "write a whole number"), Builder::with_group_limit)
             .apply("GAMMA", |text| text.parse().map_err(|_| "write a number, such as 0.85"), Builder::with_gamma)
             .apply("BUFFER_BUDGET", size, Builder::with_buffer_budget)
+            .apply("STATISTICS_BUDGET", size, Builder::with_statistics_budget)
             .apply("LOSSLESS", switch, Builder::with_lossless)
             .apply("FLUSH_INTERVAL", time, Builder::with_flush_interval)
             .apply("REPORT", switch, Builder::with_report)

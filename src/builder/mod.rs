@@ -16,6 +16,8 @@ use crate::{Clock, Error, Guard, Layer};
 /// About a million plain spans: several seconds of a stalled disk for most programs.
 const DEFAULT_BUFFER_BUDGET: usize = 64 << 20;
 const SMALLEST_BUFFER_BUDGET: usize = 1 << 10;
+/// Enough for 64 threads that each use about 150 sections.
+const DEFAULT_STATISTICS_BUDGET: usize = 256 << 20;
 /// What a killed process loses at most, and too rare to cost an idle one anything.
 const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 const DEFAULT_VALUE_LIMIT: usize = 1 << 10;
@@ -49,6 +51,7 @@ pub struct Builder {
     group_limit: usize,
     gamma: f64,
     buffer_budget: usize,
+    statistics_budget: usize,
     lossless: bool,
     flush_interval: Duration,
     report: bool,
@@ -68,6 +71,7 @@ impl Default for Builder {
             group_limit: DEFAULT_GROUP_LIMIT,
             gamma: DEFAULT_GAMMA,
             buffer_budget: DEFAULT_BUFFER_BUDGET,
+            statistics_budget: DEFAULT_STATISTICS_BUDGET,
             lossless: false,
             flush_interval: DEFAULT_FLUSH_INTERVAL,
             report: false,
@@ -155,6 +159,14 @@ impl Builder {
         self.require(bytes >= SMALLEST_BUFFER_BUDGET, "with_buffer_budget", "it must be 1 KiB at least")
     }
 
+    /// How many bytes threads may take for statistics of their own: 256 MiB by default.
+    ///
+    /// Past it, threads share a section's histograms, under a lock. That is slower, and the figures are the same.
+    pub fn with_statistics_budget(mut self, bytes: usize) -> Self {
+        self.statistics_budget = bytes;
+        self
+    }
+
     /// Makes threads wait at the buffer budget instead of dropping records. The waits show in the recorded times.
     pub fn with_lossless(mut self, lossless: bool) -> Self {
         self.lossless = lossless;
@@ -209,7 +221,7 @@ impl Builder {
         let file = self.file.as_deref().map(file::create).transpose()?;
         let outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
         let pool = (!outputs.is_empty()).then(|| Pool::new(self.buffer_budget, self.lossless));
-        let recorder = Recorder::new(self.clock, self.gamma, pool);
+        let recorder = Recorder::new(self.clock, self.gamma, self.statistics_budget, pool);
         let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, self.flush_interval));
         let worker = worker.transpose().map_err(Error::Spawn)?;
         let intake =

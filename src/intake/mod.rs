@@ -18,9 +18,10 @@ pub(crate) use fields::FieldRules;
 use fields::Scratch;
 pub(crate) use filter::Filter;
 pub(crate) use sites::Sites;
+use sites::SpanSite;
 
 use crate::os;
-use crate::recorder::{Recorder, Slot, is_muted};
+use crate::recorder::{NewCall, Recorder, Slot};
 
 const RECORDING: u8 = 0;
 const STOPPED: u8 = 1;
@@ -82,19 +83,24 @@ impl Intake {
         parent: impl FnOnce() -> Option<&'a Slot>,
     ) {
         match self.state.load(Relaxed) {
-            RECORDING if !is_muted() => {}
+            RECORDING => {}
             DROPPED => return self.warn_of_dropped_guard(),
             _ => return,
         }
         let Some(site) = self.sites.span(attributes.metadata(), &self.recorder) else { return };
         let parent = parent();
         if site.plan.is_empty() {
-            return self.recorder.begin(key, site.section, site.section, parent, &[]);
+            return self.recorder.begin(key, NewCall { base: site.section, section: site.section, fields: &[] }, parent);
         }
+        self.new_span_with_values(attributes, key, site, parent);
+    }
+
+    #[inline(never)]
+    fn new_span_with_values(&self, attributes: &Attributes<'_>, key: u64, site: &SpanSite, parent: Option<&Slot>) {
         let mut scratch = Scratch::take();
         let (fields, group) = scratch.encode(&site.plan, true, |visitor| attributes.record(visitor));
         let section = group.map_or(site.section, |group| self.sites.group(site, group, &self.recorder));
-        self.recorder.begin(key, site.section, section, parent, fields);
+        self.recorder.begin(key, NewCall { base: site.section, section, fields }, parent);
         if scratch.has_panicked()
             && let Some(slot) = self.recorder.find(key)
         {
@@ -105,9 +111,6 @@ impl Intake {
     }
 
     pub(crate) fn record(&self, slot: &Slot, metadata: &'static Metadata<'static>, values: &Record<'_>) {
-        if is_muted() {
-            return;
-        }
         let Some(site) = self.sites.span(metadata, &self.recorder) else { return };
         let mut scratch = Scratch::take();
         let (fields, group) = scratch.encode(&site.plan, true, |visitor| values.record(visitor));
@@ -117,7 +120,7 @@ impl Intake {
 
     #[inline]
     pub(crate) fn event<'a>(&'a self, event: &Event<'_>, parent: impl FnOnce() -> Option<&'a Slot>) {
-        if !self.is_recording() || is_muted() {
+        if !self.is_recording() {
             return;
         }
         let Some(site) = self.sites.event(event, &self.recorder) else { return };
@@ -129,7 +132,9 @@ impl Intake {
         }
         let mut scratch = Scratch::take();
         let (fields, message) = scratch.encode(&site.plan, id.is_none(), |visitor| event.record(visitor));
-        self.recorder.event(id.unwrap_or_else(|| site.declare(message, &self.recorder)), site.is_error, parent, fields);
+        if let Some(id) = id.or_else(|| site.declare(message, &self.recorder)) {
+            self.recorder.event(id, site.is_error, parent, fields);
+        }
         scratch.finish();
     }
 }

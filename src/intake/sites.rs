@@ -10,7 +10,7 @@ use super::fields::{Plan, Scratch};
 use super::trie::Trie;
 use super::{FieldRules, Filter};
 use crate::record::{Callsite, EventId, Fields, Group, SectionId, Value};
-use crate::recorder::{Recorder, muted};
+use crate::recorder::{Recorder, is_muted, muted};
 
 /// The field that `tracing-opentelemetry` users already name their spans with.
 const NAME_FIELD: &str = "otel.name";
@@ -59,6 +59,11 @@ struct Limited<V> {
     hasher: foldhash::fast::RandomState,
 }
 
+/// Adds something under the locks that adding takes. `None` if this thread may be holding one already.
+fn adding<R>(add: impl FnOnce() -> R) -> Option<R> {
+    (!is_muted()).then(|| muted(add))
+}
+
 impl<V> Limited<V> {
     fn new() -> Self {
         Limited { values: Trie::default(), count: AtomicUsize::new(0), hasher: Default::default() }
@@ -69,7 +74,7 @@ impl<V> Limited<V> {
         let (hash, is_it) = (self.hasher.hash_one(key), |(known, _): &(Box<[u8]>, Option<V>)| **known == *key);
         let entry = self.values.get(hash, is_it).or_else(|| {
             let make = || (key.into(), (self.count.fetch_add(1, Relaxed) < limit).then(&make));
-            (self.count.load(Relaxed) < limit).then(|| muted(|| self.values.insert(hash, is_it, make)))
+            (self.count.load(Relaxed) < limit).then(|| adding(|| self.values.insert(hash, is_it, make)))?
         });
         entry?.1.as_ref()
     }
@@ -115,11 +120,11 @@ impl Sites {
     /// `None` if the filter hides it.
     #[inline(always)]
     pub(super) fn span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> Option<&SpanSite> {
-        self.spans.get(hash(metadata), |_| true).unwrap_or_else(|| self.add_span(metadata, recorder)).as_ref()
+        self.spans.get(hash(metadata), |_| true).or_else(|| self.add_span(metadata, recorder))?.as_ref()
     }
 
     #[cold]
-    fn add_span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> &Option<SpanSite> {
+    fn add_span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> Option<&Option<SpanSite>> {
         let make = || {
             // A field that the user has asked to group by counts even where fields are off or hidden.
             let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
@@ -133,21 +138,22 @@ impl Sites {
             }
         };
         let passes = self.filter.passes(metadata.target(), *metadata.level());
-        muted(|| self.spans.insert(hash(metadata), |_| true, || passes.then(make)))
+        adding(|| self.spans.insert(hash(metadata), |_| true, || passes.then(make)))
     }
 
     /// The section of the calls of `site` that have this value.
     pub(super) fn group(&self, site: &SpanSite, value: &str, recorder: &Recorder) -> SectionId {
         let declare = |group| recorder.declarations.add_section(site.callsite.clone(), Some((site.section, group)));
         let group = site.groups.get(value.as_bytes(), self.group_limit, || declare(Group::Value(value.to_owned())));
-        *group.unwrap_or_else(|| muted(|| site.overflow.get_or_init(|| declare(Group::Overflow))))
+        let overflow = || site.overflow.get().or_else(|| adding(|| site.overflow.get_or_init(|| declare(Group::Overflow))));
+        *group.or_else(overflow).unwrap_or(&site.section)
     }
 
     /// `None` if the filter hides it.
     #[inline(always)]
     pub(super) fn event(&self, event: &Event<'_>, recorder: &Recorder) -> Option<&EventSite> {
         let metadata = event.metadata();
-        match self.events.get(hash(metadata), |_| true).unwrap_or_else(|| self.add_event(metadata, recorder)) {
+        match self.events.get(hash(metadata), |_| true).or_else(|| self.add_event(metadata, recorder))? {
             EventSource::Hidden => None,
             EventSource::Tracing(site) => Some(site),
             EventSource::Log(log) => self.log_site(event, log),
@@ -155,7 +161,7 @@ impl Sites {
     }
 
     #[cold]
-    fn add_event(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> &EventSource {
+    fn add_event(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> Option<&EventSource> {
         let make = || {
             let message = index_of(metadata, "message").filter(|_| self.rules.allow("message"));
             let mut callsite = callsite(metadata);
@@ -181,7 +187,7 @@ impl Sites {
                 callsite,
             ))
         };
-        muted(|| self.events.insert(hash(metadata), |_| true, make))
+        adding(|| self.events.insert(hash(metadata), |_| true, make))
     }
 
     #[inline(never)]
@@ -232,9 +238,9 @@ impl EventSite {
     }
 
     #[cold]
-    pub(super) fn declare(&self, message: Option<&str>, recorder: &Recorder) -> EventId {
+    pub(super) fn declare(&self, message: Option<&str>, recorder: &Recorder) -> Option<EventId> {
         let name = message.filter(|message| !message.is_empty()).unwrap_or(&self.callsite.name);
         let declare = || recorder.declarations.add_event(Callsite { name: name.to_owned(), ..self.callsite.clone() });
-        *muted(|| self.id.get_or_init(declare))
+        adding(|| *self.id.get_or_init(declare))
     }
 }

@@ -107,14 +107,11 @@ pub(crate) struct ThreadClock {
 impl ThreadClock {
     #[inline(always)]
     pub(crate) fn now(&mut self) -> u64 {
-        if matches!(self.clock.0, Source::Ticks)
-            && let Some(nanos) = self.anchor.nanos_at(ticks::read())
-        {
-            return nanos;
-        }
-        self.ask_the_clock()
+        // Any other source never gives its anchor a reach.
+        self.anchor.nanos_at(ticks::read()).unwrap_or_else(|| self.ask_the_clock())
     }
 
+    #[cold]
     #[inline(never)]
     fn ask_the_clock(&mut self) -> u64 {
         if !matches!(self.clock.0, Source::Ticks) {

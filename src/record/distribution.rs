@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Every `u64` has a bucket: one for each value below 256, then 128 for each doubling. This is the layout of an HDR
 /// histogram with two significant digits, and the middle of a bucket is within 0.4% of any value in it.
-pub(crate) const BUCKETS: usize = 58 * 128;
+const BUCKETS: usize = 58 * 128;
 
 #[inline(always)]
 pub(crate) fn bucket_of(nanos: u64) -> usize {
@@ -17,6 +17,20 @@ fn bounds(bucket: u16) -> (u64, u64) {
     let shift = (bucket / 128).saturating_sub(1);
     let low = u64::from(bucket - shift * 128) << shift;
     (low, low + ((1 << shift) - 1))
+}
+
+/// Adds counts to buckets that are in order, and leaves them in order.
+pub(crate) fn merge_buckets(buckets: &mut Vec<(u16, u64)>, more: &[(u16, u64)]) {
+    // The stable sort finds the sorted runs and merges them in one pass.
+    buckets.extend_from_slice(more);
+    buckets.sort_by_key(|&(bucket, _)| bucket);
+    buckets.dedup_by(|next, kept| {
+        let same = next.0 == kept.0;
+        if same {
+            kept.1 = kept.1.saturating_add(next.1);
+        }
+        same
+    });
 }
 
 /// The durations of a section's calls, or the intervals between them.
@@ -129,22 +143,7 @@ impl Distribution {
         self.sum = self.sum.saturating_add(other.sum);
         self.count = self.count.saturating_add(other.count);
         self.ema += (other.ema - self.ema) * (other.count as f64 / self.count as f64);
-        // The stable sort finds the two sorted runs and merges them in one pass.
-        self.buckets.extend_from_slice(&other.buckets);
-        self.buckets.sort_by_key(|&(bucket, _)| bucket);
-        self.buckets.dedup_by(|next, kept| {
-            let same = next.0 == kept.0;
-            if same {
-                kept.1 = kept.1.saturating_add(next.1);
-            }
-            same
-        });
-    }
-
-    /// A distribution of one sample.
-    pub(crate) fn of(nanos: u64) -> Distribution {
-        let (sum, buckets) = (Duration::from_nanos(nanos), vec![(bucket_of(nanos) as u16, 1)]);
-        Distribution { count: 1, sum, min: nanos, max: nanos, ema: nanos as f64, buckets }
+        merge_buckets(&mut self.buckets, &other.buckets);
     }
 
     /// Puts together what a capture holds. `None` if the parts cannot be right.
@@ -164,7 +163,10 @@ mod tests {
 
     fn of(samples: impl IntoIterator<Item = u64>) -> Distribution {
         let mut all = Distribution::default();
-        samples.into_iter().for_each(|sample| all.merge(&Distribution::of(sample)));
+        for nanos in samples {
+            let buckets = vec![(bucket_of(nanos) as u16, 1)];
+            all.merge(&Distribution::from_parts(Duration::from_nanos(nanos), nanos, nanos, 0.0, buckets).unwrap());
+        }
         all
     }
 

@@ -24,7 +24,7 @@ pub(crate) mod varint;
 use std::io;
 
 pub use definitions::{Callsite, EventSite, Group, Process, Section};
-pub(crate) use distribution::{BUCKETS, bucket_of};
+pub(crate) use distribution::{bucket_of, merge_buckets};
 pub use distribution::{Bucket, Distribution};
 pub use fields::{ErrorChain, Field, Fields, Value};
 pub(crate) use fields::{FieldWriter, Keys, TextKind};

@@ -1,14 +1,28 @@
 //! What a span or an event does to the statistics and to the timeline. A `key` is a span's `tracing` id.
+//!
+//! An action that changes a call takes the call's lock before it looks at the phase. So of two threads that race for
+//! one call, the first is never on the later side of a collection.
 
-use super::Recorder;
-use super::batch::{self, Header, kind};
-use super::lane::{Action, Entered, Previous};
+use super::batch::{self, HEADER, Header, kind};
+use super::lane::{Action, Entered, Lane, Need, Previous, Taken};
 use super::slots::{Live, Slot};
-use super::threads::Here;
+use super::threads::Wait;
+use super::{Recorder, muted};
 use crate::record::{CallId, EventId, SectionId};
+use crate::stats::unlikely;
 
 /// A first entry is the call's Begin only if it follows the creation within this many nanoseconds.
 pub(super) const PROMPT_ENTRY: u64 = 1_000_000;
+
+/// What a new span is made of.
+#[derive(Clone, Copy)]
+pub(crate) struct NewCall<'a> {
+    /// The section of the span's callsite.
+    pub(crate) base: SectionId,
+    /// That of its group, or the same.
+    pub(crate) section: SectionId,
+    pub(crate) fields: &'a [u8],
+}
 
 impl Recorder {
     /// The open call of a span, if it is being recorded.
@@ -17,215 +31,264 @@ impl Recorder {
         self.slots.find(key)
     }
 
-    /// `base` is the section of the span's callsite, and `section` that of its group, or the same.
-    #[inline]
-    pub(crate) fn begin(&self, key: u64, base: SectionId, section: SectionId, parent: Option<&Slot>, fields: &[u8]) {
-        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
-        let (slot, mut live, shadows) = self.slots.claim(key);
-        self.act(here.lane, |action| {
-            action.read_clock();
-            let parent_word = match parent.map(|parent| action.refer_to(parent)) {
-                None => batch::ROOT,
-                Some((_, true)) => batch::LOST_PARENT,
-                Some((parent, false)) => parent.0,
-            };
-            let (id, time) = (action.new_call(), action.lane.time);
-            let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
-            let written = action.offer(true, header, [parent_word, batch::NOT_ENTERED], fields);
-            let call = action.lane.times.begin(action.sheet, section, time);
-            *live = Live { call, base, section, lane: action.lane.index, parent: parent.map_or(0, Slot::key), shadows };
-            slot.open(key, id, !written, time);
-            action.lane.previous = Previous::Created(id);
+    #[inline(always)]
+    pub(crate) fn begin(&self, key: u64, new: NewCall<'_>, parent: Option<&Slot>) {
+        self.in_own_lane(Wait::Always, #[inline(always)] |lane| {
+            self.lanes.hold(lane)?.begin(self, key, new, parent);
+            Some(())
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&self, slot: &Slot, key: u64) {
-        let Some(mut here) = Here::enter(self) else { return };
-        if here.must_wait() && slot.lock(key).is_some_and(|live| live.call.was_entered) {
-            here = here.after_waiting();
-        }
-        let Some(mut live) = slot.lock(key) else { return };
-        self.act(here.lane, |action| action.enter(slot, &mut live, key));
+        self.in_own_lane(Wait::UnlessFirstEntry(slot), #[inline(always)] |lane| {
+            let mut live = slot.lock(key)?;
+            self.lanes.hold(lane)?.enter(self, slot, &mut live, key);
+            Some(())
+        });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exit(&self, slot: &Slot, key: u64) {
-        let Some(here) = Here::enter(self) else { return };
-        let Some(mut live) = slot.lock(key) else { return };
-        if self.act(here.lane, |action| action.exit(slot.call().0, &mut live, kind::EXIT)) == Some(false) {
-            self.stray_exit(&here, slot, &mut live);
+        let found = self.in_own_lane(Wait::Never, #[inline(always)] |lane| self.exit_in(lane, slot, key, kind::EXIT));
+        if found == Some(false) {
+            self.stray_exit(slot, key);
         }
+    }
+
+    /// Says whether the call was on the lane's stack.
+    #[inline(always)]
+    fn exit_in(&self, lane: Taken<'_>, slot: &Slot, key: u64, kind: u8) -> Option<bool> {
+        let mut live = slot.lock(key)?;
+        Some(self.lanes.hold(lane)?.exit(self, slot.call(), &mut live, kind))
     }
 
     /// This thread exits a span that it has not entered: the guard has come from another thread.
     #[cold]
-    fn stray_exit(&self, here: &Here<'_>, slot: &Slot, live: &mut Live) {
+    #[inline(never)]
+    fn stray_exit(&self, slot: &Slot, key: u64) {
         // In a thread-local's destructor it is no mistake: the thread's end has made the exit already.
-        if !self.exit_anywhere(slot.call().0, live, kind::STRAY_EXIT) && !here.is_late {
-            self.act(here.lane, |action| {
-                action.sheet.count_stray_exit(live.call.section);
-                action.add(kind::STRAY_EXIT, 0, Some(slot), &[]);
+        if !self.exit_anywhere(slot, key, kind::STRAY_EXIT) && !super::threads::is_ending() {
+            self.in_own_lane(Wait::Never, |lane| {
+                let (section, mut action) = (slot.lock(key)?.call.section, self.lanes.hold(lane)?);
+                action.parts().1.count_stray_exit(section);
+                action.add(self, kind::STRAY_EXIT, 0, Some(slot), &[]);
+                Some(())
             });
         }
     }
 
     /// Takes one entry of the call off the stack of whichever thread has one. Says whether there was any.
     #[cold]
-    fn exit_anywhere(&self, call: CallId, live: &mut Live, kind: u8) -> bool {
-        let mut lanes = [live.lane as usize].into_iter().chain(0..self.lanes.count());
-        live.call.inside > 0 && lanes.any(|lane| self.act(lane, |action| action.exit(call, live, kind)) == Some(true))
+    #[inline(never)]
+    fn exit_anywhere(&self, slot: &Slot, key: u64, kind: u8) -> bool {
+        let Some(likely) = slot.lock(key).filter(|live| live.call.inside > 0).map(|live| live.lane) else { return false };
+        let exit = |lane: &Lane| self.exit_in(lane.visit(), slot, key, kind) == Some(true);
+        muted(|| self.lanes.get(likely as usize).is_some_and(exit) || self.lanes.all().any(exit))
     }
 
-    /// Exits all that a lane has entered, because the real exits will never reach it.
-    pub(super) fn exit_all(&self, lane: usize) {
-        while let Some(Some(top)) = self.act(lane, |action| action.lane.times.top().copied()) {
-            let slot = self.find(top.extra.key);
-            let mut live = slot.and_then(|slot| slot.lock(top.extra.key).filter(|_| slot.call().0 == top.call));
+    /// Exits all that a lane has entered, because the real exits will never reach it. The caller is muted.
+    pub(super) fn exit_all(&self, lane: &Lane) {
+        while let Some((call, key)) = self.lanes.hold(lane.visit()).and_then(|mut action| action.state().top()) {
+            let (taken, slot) = (lane.visit(), self.find(key));
+            let mut live = slot.and_then(|slot| slot.lock(key).filter(|_| slot.call().0 == call));
             // The call has no slot while a newer one with the same id has borrowed it.
-            let mut stand_in = Live::default();
-            self.act(lane, |action| action.exit(top.call, live.as_deref_mut().unwrap_or(&mut stand_in), kind::EXIT));
+            let (mut stand_in, lost) = (Live::default(), live.is_some() && slot.is_some_and(|slot| slot.call().1));
+            let live = live.as_deref_mut().unwrap_or(&mut stand_in);
+            self.lanes.hold(taken).map(|mut action| action.exit(self, (call, lost), live, kind::EXIT));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn close(&self, slot: &Slot, key: u64) {
-        let Some(here) = Here::enter(self) else { return };
-        let Some(mut live) = slot.lock(key) else { return };
-        while live.call.inside > 0 && self.exit_anywhere(slot.call().0, &mut live, kind::EXIT) {}
-        self.act(here.lane, |action| action.close(slot, &mut live));
-        self.slots.release(slot, &mut live);
+        if self.try_close(slot, key, false) == Some(false) {
+            self.close_entered(slot, key);
+        }
     }
 
-    #[inline]
+    /// Says whether it did. It does not while a thread is inside the call, unless it is told to `insist`.
+    #[inline(always)]
+    fn try_close(&self, slot: &Slot, key: u64, insist: bool) -> Option<bool> {
+        self.in_own_lane(Wait::Never, #[inline(always)] |lane| {
+            let mut live = slot.lock(key)?;
+            if live.call.inside > 0 && !insist {
+                return Some(false);
+            }
+            self.lanes.hold(lane)?.close(self, slot, &mut live);
+            self.slots.release(slot, &mut live);
+            Some(true)
+        })
+    }
+
+    /// A guard was forgotten, so the span closes while it is entered.
+    #[cold]
+    #[inline(never)]
+    fn close_entered(&self, slot: &Slot, key: u64) {
+        while self.exit_anywhere(slot, key, kind::EXIT) {}
+        self.try_close(slot, key, true);
+    }
+
+    #[inline(always)]
     pub(crate) fn event(&self, event: EventId, is_error: bool, parent: Option<&Slot>, fields: &[u8]) {
-        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
-        if is_error && let Some(mut live) = parent.and_then(|slot| slot.lock(slot.key())) {
-            live.call.failed = true;
-        }
-        self.act(here.lane, |action| {
-            action.sheet.count_event(event);
-            action.add(kind::EVENT, event.0, parent, fields);
+        self.in_own_lane(Wait::Always, #[inline(always)] |lane| {
+            if is_error && let Some(mut live) = parent.and_then(|slot| slot.lock(slot.key())) {
+                live.call.failed = true;
+            }
+            let mut action = self.lanes.hold(lane)?;
+            action.parts().1.count_event(event);
+            action.add(self, kind::EVENT, event.0, parent, fields);
+            Some(())
         });
     }
 
     /// Later fields of a span, which may move its call to another `section`.
     pub(crate) fn record(&self, slot: &Slot, section: Option<SectionId>, fields: &[u8]) {
-        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
-        if let Some(section) = section
-            && let Some(mut live) = slot.lock(slot.key())
-        {
-            live.section = section;
-        }
-        self.act(here.lane, |action| {
-            if !fields.is_empty() {
-                action.add(kind::FIELDS, 0, Some(slot), fields);
+        self.in_own_lane(Wait::Always, |lane| {
+            if let Some(section) = section {
+                slot.lock(slot.key())?.section = section;
             }
+            let mut action = self.lanes.hold(lane)?;
+            if fields.is_empty() {
+                // Nothing is written, but what counts as the call's Begin must not depend on the outputs.
+                action.state().previous = Previous::OTHER;
+                action.refer_to(self, slot);
+            } else {
+                action.add(self, kind::FIELDS, 0, Some(slot), fields);
+            }
+            Some(())
         });
     }
 
     pub(crate) fn follows_from(&self, slot: &Slot, cause: &Slot) {
-        let Some(here) = Here::enter(self).map(Here::after_waiting) else { return };
-        self.act(here.lane, |action| {
+        self.in_own_lane(Wait::Always, |lane| {
+            let mut action = self.lanes.hold(lane)?;
+            action.state().previous = Previous::OTHER;
             action.read_clock();
-            action.refer_to(slot);
+            action.refer_to(self, slot);
             // Each reference may move the time past the other's mention.
-            let ((cause, cause_lost), (call, lost)) = (action.refer_to(cause), action.refer_to(slot));
-            let header = Header { kind: kind::FOLLOWS, id: 0, time: action.lane.time, call };
-            action.offer(!lost && !cause_lost, header, [cause.0], &[]);
+            let ((cause, cause_lost), (call, lost)) = (action.refer_to(self, cause), action.refer_to(self, slot));
+            let header = Header { kind: kind::FOLLOWS, id: 0, time: action.state().time, call };
+            Some(action.write_unless(self, lost || cause_lost, Need::Optional, header, &cause.0.to_le_bytes()))
         });
     }
 }
 
 impl Action<'_> {
     #[inline(always)]
-    fn enter(&mut self, slot: &Slot, live: &mut Live, key: u64) {
-        let ((call, lost), time) = (slot.call(), self.time_in(live));
-        let mut is_begin = false;
-        if !live.call.was_entered {
-            is_begin = self.previous == Previous::Created(call)
-                && time - live.call.begin <= PROMPT_ENTRY
-                && slot.last_mention().is_none();
-            if is_begin {
-                live.call.begin = time;
-            }
-            match self.recorder.declarations.note_start(live.base, time, self.resets()) {
-                (previous, false) => self.lane.times.start(self.sheet, live.base, time, previous),
-                (previous, true) => self.lane.times.start_after_reset(self.sheet, live.base, time, previous),
-            }
-        }
-        let written = if !is_begin {
-            self.offer(!lost, Header { kind: kind::ENTER, id: 0, time, call }, [], &[])
-        } else if lost {
-            false
-        } else {
-            match self.batch.last_entry() {
-                Some(begin) => batch::set_entered(begin, time),
-                None => self.write_if(true, Header { kind: kind::FIRST_ENTER, id: 0, time, call }, [], &[]),
-            }
-            true
+    pub(super) fn begin(&mut self, recorder: &Recorder, key: u64, new: NewCall<'_>, parent: Option<&Slot>) {
+        let NewCall { base, section, fields } = new;
+        let (slot, mut live) = recorder.slots.claim(key);
+        let id = self.new_call(recorder);
+        self.read_clock();
+        let (parent_word, parent) = match parent.map(|parent| (self.refer_to(recorder, parent), parent.key())) {
+            None => (batch::ROOT, 0),
+            Some(((call, lost), key)) => (if lost { batch::LOST_PARENT } else { call.0 }, key),
         };
-        self.lane.times.enter(self.sheet, call, &mut live.call, time, Entered { key, written });
+        let (state, sheet, _) = self.parts();
+        let (time, shadows) = (state.time, live.shadows);
+        *live = Live { call: state.times.begin(sheet, section, time), base, section, lane: state.index, parent, shadows };
+        state.previous = Previous::created(id);
+        let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
+        let written = self.write(recorder, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields);
+        slot.open(key, id, !written, time);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, recorder: &Recorder, slot: &Slot, live: &mut Live, key: u64) {
+        let (time, (call, lost)) = (self.time_in(recorder, live), slot.call());
+        let (state, sheet, batch) = self.parts();
+        let previous = std::mem::replace(&mut state.previous, Previous::OTHER);
+        let is_first = !live.call.was_entered;
+        if is_first {
+            state.times.start(sheet, live.base, time, || recorder.declarations.starts(live.base));
+        }
+        let written = if is_first && previous == Previous::created(call) && time - live.call.begin <= PROMPT_ENTRY && slot.last_mention().is_none() {
+            live.call.begin = time;
+            match batch.last_entry::<{ HEADER + 16 }>() {
+                _ if lost => {}
+                Some(begin) => batch::set_entered(begin, time),
+                None => _ = self.write(recorder, Need::Closing, Header { kind: kind::FIRST_ENTER, id: 0, time, call }, [], &[]),
+            }
+            !lost
+        } else {
+            self.write_unless(recorder, lost, Need::Optional, Header { kind: kind::ENTER, id: 0, time, call }, &[])
+        };
+        let (state, sheet, _) = self.parts();
+        state.times.enter(sheet, call, &mut live.call, time, Entered { key, written });
     }
 
     /// Says whether the call was on this lane's stack.
     #[inline(always)]
-    fn exit(&mut self, call: CallId, live: &mut Live, kind: u8) -> bool {
-        let Some(position) = self.lane.times.position(call) else {
-            // Nothing has happened here, and the lane may be another thread's.
-            self.lane.previous = self.previous;
+    fn exit(&mut self, recorder: &Recorder, (call, lost): (CallId, bool), live: &mut Live, kind: u8) -> bool {
+        if !self.state().times.frames().iter().rev().any(|frame| frame.call == call) {
+            unlikely();
             return false;
-        };
-        let time = self.time_in(live);
-        let Entered { written, .. } = self.lane.times.exit(self.sheet, position, &mut live.call, time);
-        self.write_if(written, Header { kind, id: 0, time, call }, [], &[]);
-        if kind == kind::EXIT {
-            self.lane.previous = Previous::Exited(call, written);
-        } else {
-            self.sheet.count_stray_exit(live.call.section);
         }
+        let time = self.time_in(recorder, live);
+        let (state, sheet, _) = self.parts();
+        let written = state.times.exit(sheet, call, &mut live.call, time).is_some_and(|entered| entered.written);
+        state.previous = if kind == kind::EXIT && (written || lost) { Previous::exited(call) } else { Previous::OTHER };
+        if kind == kind::STRAY_EXIT {
+            sheet.count_stray_exit(live.call.section);
+        }
+        self.write_unless(recorder, !written, Need::Closing, Header { kind, id: 0, time, call }, &[]);
         true
     }
 
     #[inline(always)]
-    fn close(&mut self, slot: &Slot, live: &mut Live) {
-        let ((call, lost), moved) = (slot.call(), batch::moved(live.call.section, live.section));
-        let parent = (live.parent != 0 && self.lane.times.top().is_none_or(|top| top.extra.key != live.parent))
-            .then(|| self.recorder.find(live.parent))
-            .flatten();
+    fn close(&mut self, recorder: &Recorder, slot: &Slot, live: &mut Live) {
+        let ((call, lost), (state, _, batch)) = (slot.call(), self.parts());
+        let previous = std::mem::replace(&mut state.previous, Previous::OTHER);
+        let mut end = live.call.latest;
         // The usual close comes right after the last exit. Then the two are one record, and need no time of their own.
-        let joins = self.previous == Previous::Exited(call, !lost)
-            && live.lane == self.lane.index
-            && slot.last_mention().is_none();
-        let end = if joins {
-            match self.batch.last_entry() {
+        if previous == Previous::exited(call) && live.lane == state.index && slot.last_mention().is_none() {
+            match batch.last_entry::<HEADER>() {
                 _ if lost => {}
-                Some(exit) => batch::set_ended(exit, moved),
-                None => self.write_end(kind::END_AFTER_EXIT, true, call, moved, live.call.latest),
+                Some(exit) => batch::set_ended(exit, batch::moved(live.call.section, live.section)),
+                None if state.has_timeline => self.write_end(recorder, kind::END_AFTER_EXIT, slot, live, end),
+                None => {}
             }
-            live.call.latest
         } else {
-            self.time_in(live);
-            let now = slot.last_mention().map_or(self.lane.time, |time| self.order_after(time));
-            let end = if live.call.was_entered { live.call.latest } else { now };
-            self.write_end(kind::END, !lost, call, moved, end);
-            end
-        };
-        if let Some(parent) = parent {
-            parent.mention(self.lane.time);
+            end = self.close_apart(recorder, slot, live);
         }
-        self.lane.times.end(self.sheet, &live.call, live.section, end);
+        let (state, sheet, _) = self.parts();
+        if live.parent != 0 && state.top().is_none_or(|(_, top)| top != live.parent) {
+            recorder.mention(live.parent, state.time);
+        }
+        state.times.end(sheet, &live.call, live.section, end);
+    }
+
+    /// Gives the time of the End.
+    #[inline(never)]
+    fn close_apart(&mut self, recorder: &Recorder, slot: &Slot, live: &mut Live) -> u64 {
+        let now = self.time_in(recorder, live);
+        let now = slot.last_mention().map_or(now, |time| self.order_after(recorder, time));
+        let end = if live.call.was_entered { live.call.latest } else { now };
+        self.write_end(recorder, kind::END, slot, live, end);
+        end
     }
 
     #[inline(never)]
-    fn write_end(&mut self, kind: u8, wanted: bool, call: CallId, moved: u32, end: u64) {
-        self.write_if(wanted, Header { kind, id: moved, time: self.lane.time, call }, [end], &[]);
+    fn write_end(&mut self, recorder: &Recorder, kind: u8, slot: &Slot, live: &Live, end: u64) {
+        let (call, lost) = slot.call();
+        let header = Header { kind, id: batch::moved(live.call.section, live.section), time: self.state().time, call };
+        self.write_unless(recorder, lost, Need::Closing, header, &end.to_le_bytes());
     }
 
     #[inline(always)]
-    fn add(&mut self, kind: u8, id: u32, call: Option<&Slot>, fields: &[u8]) {
+    fn add(&mut self, recorder: &Recorder, kind: u8, id: u32, call: Option<&Slot>, fields: &[u8]) {
+        self.state().previous = Previous::OTHER;
         self.read_clock();
-        let (call, lost) = call.map_or((CallId(batch::ROOT), false), |slot| self.refer_to(slot));
-        self.offer(!lost, Header { kind, id, time: self.lane.time, call }, [], fields);
+        let (call, lost) = call.map_or((CallId(batch::ROOT), false), |slot| self.refer_to(recorder, slot));
+        let header = Header { kind, id, time: self.state().time, call };
+        self.write_unless(recorder, lost, Need::Optional, header, fields);
+    }
+}
+
+impl Recorder {
+    /// Keeps a parent's End after that of a child which ends outside it.
+    #[inline(never)]
+    fn mention(&self, parent: u64, time: u64) {
+        self.find(parent).map(|parent| parent.mention(time));
     }
 }

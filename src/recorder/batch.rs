@@ -93,75 +93,89 @@ pub(super) fn set_ended(entry: &mut [u8], moved: u32) {
     entry[..8].copy_from_slice(&(u64::from(kind::EXIT_AND_END) | u64::from(moved) << 32).to_le_bytes());
 }
 
+/// A piece of buffer from the pool, and how much of it holds entries.
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    pub(super) memory: Box<[u8]>,
+    pub(super) len: usize,
+}
+
+impl Chunk {
+    pub(super) fn entries(&self) -> &[u8] {
+        &self.memory[..self.len]
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Batch {
-    current: Vec<u8>,
-    /// How far new records may fill `current`. Zero if it was taken beyond the budget, only to close what is open.
+    current: Chunk,
+    /// How far `try_write` may fill `current`. Zero if it must not.
     limit: usize,
+    /// Whether `current` was taken beyond the budget, only to close what is open.
+    is_overdrawn: bool,
     /// Where the last entry starts.
     last: usize,
-    full: Vec<Vec<u8>>,
+    full: Vec<Chunk>,
     pub(super) lost: u64,
 }
 
 impl Batch {
-    /// Whether a new record with a payload of `len` bytes can be written within the budget.
+    /// Writes an entry if that needs no decision, and says whether it did.
     #[inline(always)]
-    pub(super) fn admits(&mut self, pool: &Pool, len: usize) -> bool {
-        self.current.len() + HEADER + len <= self.limit || self.ask(pool, len)
+    pub(super) fn try_write<const WORDS: usize>(&mut self, header: Header, words: [u64; WORDS], bytes: &[u8]) -> bool {
+        self.current.len + HEADER + 8 * WORDS + bytes.len() <= self.limit && self.put(header, &words, bytes)
     }
 
-    #[cold]
-    fn ask(&mut self, pool: &Pool, len: usize) -> bool {
-        if len > LONGEST_PAYLOAD || !pool.admits(HEADER + len) {
-            return false;
+    #[inline(always)]
+    fn put(&mut self, header: Header, words: &[u64], bytes: &[u8]) -> bool {
+        let (start, payload) = (self.current.len, 8 * words.len() + bytes.len());
+        let Some(entry) = self.current.memory.get_mut(start..start + HEADER + payload) else { return false };
+        let (fixed, rest) = entry.split_at_mut(HEADER + 8 * words.len());
+        let first = u64::from(header.kind) | (payload as u64) << 8 | u64::from(header.id) << 32;
+        let (places, _) = fixed.as_chunks_mut();
+        places[..3].copy_from_slice(&[first, header.time, header.call.0].map(u64::to_le_bytes));
+        places[3..].iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le_bytes());
+        if !bytes.is_empty() {
+            rest.copy_from_slice(bytes);
         }
-        if self.current.len() + HEADER + len > self.current.capacity() {
-            self.next_chunk(pool, HEADER + len);
-        }
-        self.limit = self.current.capacity();
+        (self.last, self.current.len) = (start, start + HEADER + payload);
         true
     }
 
-    #[cold]
-    fn next_chunk(&mut self, pool: &Pool, len: usize) {
-        let within_budget = pool.admits(len);
-        let next = pool.take(len, self.current.len());
-        self.limit = if within_budget { next.capacity() } else { 0 };
-        let old = std::mem::replace(&mut self.current, next);
-        if old.capacity() > 0 {
-            self.full.push(old);
-        }
+    /// Makes the next `try_write` fail.
+    pub(super) fn interrupt(&mut self) {
+        self.limit = 0;
+    }
+
+    /// Whether a new record with a payload of `len` bytes can be written within the budget.
+    pub(super) fn admits(&self, pool: &Pool, len: usize) -> bool {
+        let fits = self.current.len + HEADER + len <= self.current.memory.len() && !self.is_overdrawn;
+        fits || (len <= LONGEST_PAYLOAD && pool.admits(HEADER + len))
     }
 
     /// Writes an entry, beyond the budget if need be.
-    #[inline(always)]
-    pub(super) fn write<const WORDS: usize>(&mut self, pool: &Pool, header: Header, words: [u64; WORDS], bytes: &[u8]) {
-        let len = 8 * WORDS + bytes.len();
-        if self.current.capacity() - self.current.len() < HEADER + len {
-            self.next_chunk(pool, HEADER + len);
+    pub(super) fn write(&mut self, pool: &Pool, header: Header, words: &[u64], bytes: &[u8]) {
+        let len = HEADER + 8 * words.len() + bytes.len();
+        if !self.put(header, words, bytes) {
+            self.is_overdrawn = !pool.admits(len);
+            let next = Chunk { memory: pool.take(len, self.current.len), len: 0 };
+            self.full.extend(Some(std::mem::replace(&mut self.current, next)).filter(|old| old.len > 0));
+            self.put(header, words, bytes);
+        } else if self.is_overdrawn {
+            self.is_overdrawn = !pool.admits(0);
         }
-        self.last = self.current.len();
-        let mut fixed = [[0; 8]; 5];
-        let first = u64::from(header.kind) | (len as u64) << 8 | u64::from(header.id) << 32;
-        for (place, word) in fixed.iter_mut().zip([first, header.time, header.call.0].into_iter().chain(words)) {
-            *place = word.to_le_bytes();
-        }
-        self.current.extend_from_slice(fixed[..3 + WORDS].as_flattened());
-        if !bytes.is_empty() {
-            self.current.extend_from_slice(bytes);
-        }
+        self.limit = if self.is_overdrawn { 0 } else { self.current.memory.len() };
     }
 
     /// The lane's last entry, unless the worker has it already.
     #[inline(always)]
-    pub(super) fn last_entry(&mut self) -> Option<&mut [u8]> {
-        self.current.get_mut(self.last..).filter(|entry| !entry.is_empty())
+    pub(super) fn last_entry<const LEN: usize>(&mut self) -> Option<&mut [u8; LEN]> {
+        self.current.memory.get_mut(self.last..self.last + LEN)?.try_into().ok()
     }
 
     /// Takes the chunks out, in order.
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = Vec<u8>> {
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Chunk> {
         (self.limit, self.last) = (0, 0);
-        self.full.drain(..).chain(Some(std::mem::take(&mut self.current)).filter(|chunk| chunk.capacity() > 0))
+        self.full.drain(..).chain(Some(std::mem::take(&mut self.current)).filter(|chunk| chunk.len > 0))
     }
 }

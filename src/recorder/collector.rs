@@ -27,7 +27,8 @@ impl Recorder {
         if !collector.has_finished {
             // Read first: a span that is exited while we wait for other threads must not run on meanwhile.
             collector.totals.advance(self.clock.now());
-            self.lanes.collect_sheets(reset, |lane, sheet| collector.totals.collect(lane, sheet));
+            let side = self.lanes.collect_sheets(reset, |lane, sheet| collector.totals.collect(lane, sheet));
+            collector.totals.collect_shared(&self.shared[side]);
         }
         collector
     }

@@ -1,35 +1,24 @@
 //! The sections, event sites and field names of a run, which threads add as they meet them.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::lanes::Padded;
 use super::lock;
 use crate::record::{Callsite, EventId, EventSite, Group, Keys, Section, SectionId};
-use crate::stats::Catalog;
-
-/// The one thing that all threads write for each call of a callsite, since its interval runs across threads.
-#[derive(Default)]
-struct Starts {
-    /// The latest first entry plus one, or zero.
-    last: AtomicU64,
-    /// How many resets came before it.
-    resets: AtomicU64,
-}
+use crate::stats::{Catalog, Starts};
 
 /// Callers of the methods that add something are muted, since those allocate under a lock.
 #[derive(Default)]
 pub(crate) struct Declarations {
     all: Mutex<(Catalog, Keys)>,
     /// By section.
-    starts: boxcar::Vec<Padded<Starts>>,
+    starts: boxcar::Vec<Arc<Starts>>,
 }
 
 impl Declarations {
     /// Declares a callsite's own section or, with the id of that, one of its groups.
     pub(crate) fn add_section(&self, callsite: Callsite, group: Option<(SectionId, Group)>) -> SectionId {
         let sections = &mut lock(&self.all).0.sections;
-        let id = SectionId(self.starts.push(Padded::default()) as u32);
+        let id = SectionId(self.starts.push(Arc::default()) as u32);
         let (base, group) = group.map_or((id, None), |(base, group)| (base, Some(group)));
         sections.push(Arc::new(Section { id, base, callsite, group }));
         id
@@ -60,13 +49,8 @@ impl Declarations {
         }
     }
 
-    /// Notes a first entry. Gives the one before it, and whether a reset came between the two.
-    #[inline(always)]
-    pub(super) fn note_start(&self, base: SectionId, time: u64, resets: u64) -> (Option<u64>, bool) {
-        let Some(Padded(starts)) = self.starts.get(base.0 as usize) else { return (None, false) };
-        // Relaxed: each is one value on its own. The maximum makes the intervals add up to the last start minus the
-        // first, in whatever order racing threads get here.
-        let previous = starts.last.fetch_max(time + 1, Relaxed).checked_sub(1);
-        (previous, starts.resets.load(Relaxed) < resets && starts.resets.fetch_max(resets, Relaxed) < resets)
+    #[cold]
+    pub(super) fn starts(&self, base: SectionId) -> Arc<Starts> {
+        self.starts.get(base.0 as usize).cloned().unwrap_or_default()
     }
 }

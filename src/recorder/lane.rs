@@ -1,16 +1,23 @@
 //! A thread's private state, and the steps that all its actions share: reading the time and writing a record.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::{Batch, Header, kind};
+use super::lanes::{self, Private};
 use super::slots::{Live, Slot};
 use super::{Pool, Recorder};
 use crate::os::ThreadClock;
 use crate::record::{CallId, ThreadId};
-use crate::stats::{Sheet, ThreadTimes};
+use crate::stats::{Sheet, ThreadTimes, unlikely};
 
 /// Ids are taken from the shared counter this many at a time.
 const CALL_BLOCK: u64 = 4096;
+
+pub(super) type Lane = lanes::Lane<State, Sheet, Batch>;
+pub(super) type Taken<'a> = lanes::Taken<'a, State, Sheet, Batch>;
+/// One action in a lane.
+pub(super) type Action<'a> = lanes::Held<'a, State, Sheet, Batch>;
 
 /// What the recorder keeps with each frame of a thread's stack.
 #[derive(Clone, Copy, Debug)]
@@ -22,86 +29,87 @@ pub(super) struct Entered {
 
 /// The thread's previous action, where the next one can be joined to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Previous {
-    Other,
-    Created(CallId),
-    /// An exit, and whether it was written.
-    Exited(CallId, bool),
+pub(super) struct Previous(u64);
+
+impl Previous {
+    pub(super) const OTHER: Previous = Previous(0);
+
+    #[inline(always)]
+    pub(super) fn created(call: CallId) -> Previous {
+        Previous(call.0)
+    }
+
+    /// An exit that was written, or one that was lost with its whole call.
+    #[inline(always)]
+    pub(super) fn exited(call: CallId) -> Previous {
+        Previous(!call.0)
+    }
 }
 
-pub(super) struct Lane {
+pub(super) struct State {
     pub(super) index: u32,
+    pub(super) has_timeline: bool,
     clock: ThreadClock,
     /// The time of the latest action. It never decreases.
     pub(super) time: u64,
     pub(super) times: ThreadTimes<Entered>,
     pub(super) previous: Previous,
-    calls: std::ops::Range<u64>,
-    resets: u64,
-    /// Whether `rank` or `unannounced` must be written before the next record. They wait for one, so that a thread
-    /// whose records are all dropped takes no buffer at all.
-    has_preamble: bool,
+    calls: Range<u64>,
+    /// These two are written before the next record. They wait for one, so that a thread whose records are all dropped
+    /// takes no buffer at all.
     rank: Option<u64>,
     unannounced: Option<(ThreadId, Option<String>)>,
 }
 
-impl Lane {
-    pub(super) fn new(index: usize, recorder: &Recorder) -> Lane {
-        Lane {
+impl State {
+    pub(super) fn new(index: usize, recorder: &Recorder) -> State {
+        State {
             index: index as u32,
+            has_timeline: recorder.has_timeline(),
             clock: recorder.clock.for_thread(),
             time: recorder.start.0,
             times: ThreadTimes::new(recorder.gamma),
-            previous: Previous::Other,
+            previous: Previous::OTHER,
             calls: 0..0,
-            resets: 0,
-            has_preamble: false,
             rank: None,
             unannounced: None,
         }
     }
-}
 
-/// One action in a lane.
-pub(super) struct Action<'a> {
-    pub(super) recorder: &'a Recorder,
-    pub(super) lane: &'a mut Lane,
-    pub(super) sheet: &'a mut Sheet,
-    pub(super) batch: &'a mut Batch,
-    /// What the lane did before this action.
-    pub(super) previous: Previous,
-}
-
-impl Recorder {
-    /// `None` once the recorder has finished.
+    /// The call that the thread entered last, of those that it has not left.
     #[inline(always)]
-    pub(super) fn act<R>(&self, lane: usize, action: impl FnOnce(&mut Action<'_>) -> R) -> Option<R> {
-        self.lanes.act(
-            lane,
-            #[inline(always)]
-            |held| {
-                let lane = held.private;
-                if lane.resets != held.resets {
-                    lane.resets = held.resets;
-                    lane.times.reset();
-                }
-                let previous = std::mem::replace(&mut lane.previous, Previous::Other);
-                action(&mut Action { recorder: self, lane, sheet: held.sheet, batch: held.batch, previous })
-            },
-        )
+    pub(super) fn top(&self) -> Option<(CallId, u64)> {
+        self.times.frames().last().map(|top| (top.call, top.extra.key))
     }
+}
+
+impl Private for State {
+    fn set_resets(&mut self, resets: u64) {
+        self.times.set_resets(resets);
+    }
+}
+
+/// When a record is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    /// If the budget allows.
+    Optional,
+    /// Whatever the budget. It closes what an earlier record opened, so there are no more of these than open calls and
+    /// entries.
+    Closing,
 }
 
 impl Action<'_> {
     #[inline(always)]
-    pub(super) fn resets(&self) -> u64 {
-        self.lane.resets
+    pub(super) fn state(&mut self) -> &mut State {
+        self.parts().0
     }
 
     #[inline(always)]
     pub(super) fn read_clock(&mut self) -> u64 {
-        let now = self.lane.clock.now().max(self.lane.time);
-        (self.lane.time, self.sheet.latest) = (now, now);
+        let (state, sheet, _) = self.parts();
+        let now = state.clock.now().max(state.time);
+        (state.time, sheet.latest) = (now, now);
         now
     }
 
@@ -109,114 +117,118 @@ impl Action<'_> {
     ///
     /// The worker merges threads by time and then by rank. Time alone nearly always decides. Where two clocks are equal
     /// or disagree, this thread takes the other's time, and a rank above all that were given out before.
-    #[inline(always)]
-    pub(super) fn order_after(&mut self, time: u64) -> u64 {
-        if time >= self.lane.time {
-            (self.lane.time, self.sheet.latest) = (time, time);
-            self.take_rank();
+    #[inline(never)]
+    pub(super) fn order_after(&mut self, recorder: &Recorder, time: u64) -> u64 {
+        let (state, sheet, batch) = self.parts();
+        if time >= state.time {
+            (state.time, sheet.latest) = (time, time);
+            // Relaxed: the other thread's action happened before this one, and so did its turn at the counter.
+            state.rank = Some(recorder.next_rank.fetch_add(1, Relaxed));
+            batch.interrupt();
         }
-        self.lane.time
-    }
-
-    #[cold]
-    fn take_rank(&mut self) {
-        // Relaxed: the other thread's action happened before this one, and so did its turn at the counter.
-        self.lane.rank = Some(self.recorder.next_rank.fetch_add(1, Relaxed));
-        self.lane.has_preamble = true;
+        state.time
     }
 
     /// The time of an entry, exit or close, which follows all earlier ones of the call.
     #[inline(always)]
-    pub(super) fn time_in(&mut self, live: &mut Live) -> u64 {
+    pub(super) fn time_in(&mut self, recorder: &Recorder, live: &mut Live) -> u64 {
         let now = self.read_clock();
-        if live.lane == self.lane.index {
+        if live.lane == self.state().index {
             return now;
         }
-        live.lane = self.lane.index;
-        self.order_after(live.call.latest)
+        live.lane = self.state().index;
+        self.order_after(recorder, live.call.latest)
     }
 
     /// Prepares a record that refers to another call. Gives that call's id, and whether its Begin was lost.
     #[inline(always)]
-    pub(super) fn refer_to(&mut self, slot: &Slot) -> (CallId, bool) {
+    pub(super) fn refer_to(&mut self, recorder: &Recorder, slot: &Slot) -> (CallId, bool) {
         let (call, lost) = slot.call();
         // Inside the call, this thread's own entry and exit keep the record between the Begin and the End.
-        if self.lane.times.top().is_none_or(|top| top.call != call) {
-            self.order_after(slot.mention(self.lane.time));
+        if self.state().top().is_none_or(|(top, _)| top != call) {
+            let time = slot.mention(self.state().time);
+            self.order_after(recorder, time);
         }
         (call, lost)
     }
 
     #[inline(always)]
-    pub(super) fn new_call(&mut self) -> CallId {
-        CallId(self.lane.calls.next().unwrap_or_else(|| {
+    pub(super) fn new_call(&mut self, recorder: &Recorder) -> CallId {
+        let calls = &mut self.state().calls;
+        if calls.start == calls.end {
+            unlikely();
             // Relaxed: the blocks only have to differ.
-            let first = self.recorder.next_call.fetch_add(CALL_BLOCK, Relaxed);
-            self.lane.calls = first + 1..first + CALL_BLOCK;
-            first
-        }))
+            let first = recorder.next_call.fetch_add(CALL_BLOCK, Relaxed);
+            *calls = first..first + CALL_BLOCK;
+        }
+        calls.start += 1;
+        CallId(calls.start - 1)
     }
 
-    /// Writes a record if `wanted` and the budget allows, and counts it as lost otherwise. Says whether it was written.
+    /// Writes a record or counts it as lost, and says whether it was written. With no timeline, all count as written.
     #[inline(always)]
-    pub(super) fn offer<const WORDS: usize>(
-        &mut self,
-        wanted: bool,
-        header: Header,
-        words: [u64; WORDS],
-        bytes: &[u8],
-    ) -> bool {
-        let Some(pool) = &self.recorder.pool else { return true };
-        let written = wanted && self.batch.admits(pool, 8 * WORDS + bytes.len());
-        self.write_if(written, header, words, bytes);
-        written
+    pub(super) fn write<const WORDS: usize>(&mut self, recorder: &Recorder, need: Need, header: Header, words: [u64; WORDS], bytes: &[u8]) -> bool {
+        let (state, _, batch) = self.parts();
+        if batch.try_write(header, words, bytes) || !state.has_timeline {
+            return true;
+        }
+        // Copies, so that the usual path keeps its values in registers.
+        self.write_slowly(recorder, need, &{ header }, &{ words }, bytes)
     }
 
-    /// Writes a record whatever the budget if `wanted`, and counts it as lost otherwise. It is for those that close
-    /// what an earlier record opened, so there are no more of them than there are open calls and entries.
+    /// As `write`, but a record whose call or entry `is_lost` is dropped too.
     #[inline(always)]
-    pub(super) fn write_if<const WORDS: usize>(
-        &mut self,
-        wanted: bool,
-        header: Header,
-        words: [u64; WORDS],
-        bytes: &[u8],
-    ) {
-        let Some(pool) = &self.recorder.pool else { return };
-        if !wanted {
-            self.batch.lost += 1;
-            self.sheet.lost_records += 1;
-            return;
-        }
-        if self.lane.has_preamble {
-            self.write_preamble(pool, header.time);
-        }
-        self.batch.write(pool, header, words, bytes);
+    pub(super) fn write_unless(&mut self, recorder: &Recorder, is_lost: bool, need: Need, header: Header, bytes: &[u8]) -> bool {
+        if is_lost { self.lose() } else { self.write(recorder, need, header, [], bytes) }
     }
 
     #[cold]
+    #[inline(never)]
+    fn write_slowly(&mut self, recorder: &Recorder, need: Need, header: &Header, words: &[u64], bytes: &[u8]) -> bool {
+        let Some(pool) = &recorder.pool else { return true };
+        if need == Need::Optional && !self.parts().2.admits(pool, 8 * words.len() + bytes.len()) {
+            return self.lose();
+        }
+        self.write_preamble(pool, header.time);
+        self.parts().2.write(pool, *header, words, bytes);
+        true
+    }
+
+    /// Counts a lost record, and says that it was not written.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn lose(&mut self) -> bool {
+        let (_, sheet, batch) = self.parts();
+        batch.lost += 1;
+        sheet.lost_records += 1;
+        false
+    }
+
     fn write_preamble(&mut self, pool: &Pool, time: u64) {
-        self.lane.has_preamble = false;
-        if let Some(rank) = self.lane.rank.take() {
-            self.batch.write(pool, Header { kind: kind::RANK, id: 0, time, call: CallId(rank) }, [], &[]);
+        let (state, _, batch) = self.parts();
+        if let Some(rank) = state.rank.take() {
+            batch.write(pool, Header { kind: kind::RANK, id: 0, time, call: CallId(rank) }, &[], &[]);
         }
-        if let Some((thread, name)) = self.lane.unannounced.take() {
+        if let Some((thread, name)) = state.unannounced.take() {
             let header = Header { kind: kind::THREAD_START, id: thread.0, time, call: CallId(name.is_some().into()) };
-            self.batch.write(pool, header, [], name.unwrap_or_default().as_bytes());
+            batch.write(pool, header, &[], name.unwrap_or_default().as_bytes());
         }
     }
 
-    pub(super) fn start_thread(&mut self, thread: ThreadId, name: Option<String>) {
-        self.lane.unannounced = Some((thread, name));
+    pub(super) fn start_thread(&mut self, recorder: &Recorder, thread: ThreadId, name: Option<String>) {
+        let state = self.state();
+        (state.unannounced, state.previous) = (Some((thread, name)), Previous::OTHER);
         // An ended thread may have had the same id, and its end must come first.
-        self.take_rank();
+        let time = state.time;
+        self.order_after(recorder, time);
     }
 
-    pub(super) fn end_thread(&mut self) {
-        self.lane.times.retire(self.sheet);
-        if self.lane.unannounced.take().is_none() {
-            let time = self.read_clock();
-            self.write_if(true, Header { kind: kind::THREAD_END, id: 0, time, call: CallId(0) }, [], &[]);
+    pub(super) fn end_thread(&mut self, recorder: &Recorder) {
+        let (state, sheet, _) = self.parts();
+        state.times.retire(sheet);
+        if state.unannounced.take().is_none() {
+            let header = Header { kind: kind::THREAD_END, id: 0, time: self.read_clock(), call: CallId(0) };
+            self.write(recorder, Need::Closing, header, [], &[]);
         }
     }
 }

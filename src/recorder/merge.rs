@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Pool;
 use super::actions::PROMPT_ENTRY;
-use super::batch::{self, Batch, HEADER, Header, kind};
+use super::batch::{self, Batch, Chunk, HEADER, Header, kind};
 use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId, Timestamp};
 
 /// A creation younger than this may still be joined by its entry. The margin is for clock skew.
@@ -17,7 +17,7 @@ const JOINABLE_EXIT: u64 = 20_000_000;
 /// What is left of one lane's batch.
 #[derive(Default)]
 struct Cursor {
-    chunks: VecDeque<Vec<u8>>,
+    chunks: VecDeque<Chunk>,
     /// How far the first chunk has been read.
     at: usize,
     thread: u32,
@@ -28,14 +28,14 @@ impl Cursor {
     /// The next entry, after giving back the chunks that have been read.
     fn peek(&mut self, pool: &Pool) -> Option<Header> {
         loop {
-            match batch::first_entry(&self.chunks.front()?[self.at..]) {
+            match batch::first_entry(&self.chunks.front()?.entries()[self.at..]) {
                 Some((header, _)) if header.kind == kind::RANK => {
                     (self.rank, self.at) = (header.call.0, self.at + HEADER)
                 }
                 Some((header, _)) => return Some(header),
                 None => {
                     self.at = 0;
-                    pool.give_back(self.chunks.pop_front()?);
+                    pool.give_back(self.chunks.pop_front()?.memory);
                 }
             }
         }
@@ -120,7 +120,7 @@ impl Merger {
         while let Some(Reverse((_, rank, lane))) = self.heads.pop() {
             let until = self.heads.peek().map_or((u64::MAX, u64::MAX), |&Reverse((time, rank, _))| (time, rank));
             let Cursor { ref chunks, mut at, mut thread, .. } = self.cursors[lane];
-            let chunk = &chunks[0][..];
+            let chunk = chunks[0].entries();
             while let Some((header, payload)) = batch::first_entry(&chunk[at..]) {
                 if header.kind == kind::RANK || (header.time, rank) > until {
                     break;

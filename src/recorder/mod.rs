@@ -1,8 +1,8 @@
 //! The hot path: what application threads do for each span, and the worker that takes their records away.
 //!
 //! Each thread works in a *lane* of its own ([`lanes`]), which holds its stack, its statistics and its buffered
-//! records. What threads share of a call is in that call's *slot* ([`slots`]). An action takes the slot's lock, then
-//! the lane, and runs no user code until it has left both.
+//! records. What threads share of a call is in that call's *slot* ([`slots`]). An action takes its lane, then the
+//! slot's lock, and runs no user code until it has left both.
 
 mod actions;
 mod batch;
@@ -17,9 +17,10 @@ mod slots;
 mod threads;
 mod worker;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+pub(crate) use actions::NewCall;
 pub(crate) use declarations::Declarations;
 pub(crate) use outputs::{Failure, Output};
 pub(crate) use pool::Pool;
@@ -29,33 +30,30 @@ pub(crate) use worker::{Delivery, Worker};
 
 use crate::os::Clock;
 use crate::record::Timestamp;
-use crate::stats::Sheet;
+use crate::stats::{Shared, Sheet};
 
 pub(crate) struct Recorder {
-    /// Tells this recorder from every other in the process, for ever.
-    id: u64,
     this: Weak<Recorder>,
     clock: Clock,
     start: Timestamp,
     gamma: f64,
-    lanes: lanes::Lanes<lane::Lane, Sheet, batch::Batch>,
+    lanes: lanes::Lanes<lane::State, Sheet, batch::Batch>,
     idle_lanes: Mutex<threads::IdleLanes>,
     slots: slots::Slots,
     pub(crate) declarations: Declarations,
     /// `None` when there is no output, so that only statistics are kept.
     pool: Option<Pool>,
     collector: Mutex<collector::Collector>,
+    /// For each of a lane's two sheets.
+    shared: [Arc<Shared>; 2],
     next_call: AtomicU64,
     next_rank: AtomicU64,
 }
 
 impl Recorder {
-    pub(crate) fn new(clock: Clock, gamma: f64, pool: Option<Pool>) -> Arc<Recorder> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    pub(crate) fn new(clock: Clock, gamma: f64, statistics_budget: usize, pool: Option<Pool>) -> Arc<Recorder> {
         let start = Timestamp(clock.now());
         Arc::new_cyclic(|this| Recorder {
-            // Relaxed: the ids only have to differ.
-            id: NEXT_ID.fetch_add(1, Relaxed),
             this: this.clone(),
             clock,
             start,
@@ -66,6 +64,7 @@ impl Recorder {
             declarations: Declarations::default(),
             pool,
             collector: Mutex::new(collector::Collector::new(start)),
+            shared: Shared::pair(statistics_budget),
             next_call: AtomicU64::new(1),
             next_rank: AtomicU64::new(1),
         })

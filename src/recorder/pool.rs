@@ -7,7 +7,7 @@ use std::thread::Thread;
 
 use crossbeam_queue::ArrayQueue;
 
-use super::lanes::Padded;
+use super::lanes::{Padded, forget_lane};
 use super::lock;
 
 /// About 500 spans: a thread comes to the pool rarely, and a thousand threads still fit the default budget.
@@ -23,7 +23,7 @@ pub(crate) struct Pool {
     budget: usize,
     chunk: usize,
     lossless: bool,
-    spare: ArrayQueue<Vec<u8>>,
+    spare: ArrayQueue<Box<[u8]>>,
     /// Bytes that lanes or the worker hold.
     used: Padded<AtomicUsize>,
     /// Bytes that lanes have filled since the worker last collected.
@@ -63,21 +63,24 @@ impl Pool {
         fits || self.lossless
     }
 
-    /// An empty chunk with room for `len` bytes, whatever the budget says. `filled` is what the last one holds.
-    pub(super) fn take(&self, len: usize, filled: usize) -> Vec<u8> {
+    /// A chunk with room for `len` bytes, whatever the budget says. `filled` is what the last one holds.
+    pub(super) fn take(&self, len: usize, filled: usize) -> Box<[u8]> {
         let spare = if len <= self.chunk { self.spare.pop() } else { None };
-        let chunk = spare.unwrap_or_else(|| Vec::with_capacity(len.max(self.chunk)));
-        let used = self.used.0.fetch_add(chunk.capacity(), Relaxed) + chunk.capacity();
+        let chunk = spare.unwrap_or_else(|| vec![0; len.max(self.chunk)].into());
+        let used = self.used.0.fetch_add(chunk.len(), Relaxed) + chunk.len();
         if self.filled.fetch_add(filled, Relaxed) + filled >= WAKE_AT || used > self.budget / 4 {
             self.wake();
+        }
+        if self.must_wait() {
+            // Looking for its lane, the thread will come by the place to wait.
+            forget_lane();
         }
         chunk
     }
 
-    pub(super) fn give_back(&self, mut chunk: Vec<u8>) {
-        let size = chunk.capacity();
+    pub(super) fn give_back(&self, chunk: Box<[u8]>) {
+        let size = chunk.len();
         if size == self.chunk {
-            chunk.clear();
             drop(self.spare.push(chunk));
         }
         if self.used.0.fetch_sub(size, Relaxed) > self.budget && self.lossless {

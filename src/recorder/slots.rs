@@ -3,10 +3,12 @@
 //! The Registry's ids hold a small index in their low bits and a thread's number above it, so those pick a slot
 //! directly. They are only a hint: a slot is checked against the whole id, and ids that meet in one slot form a chain.
 //! When chains become common, a larger level is added. Slots never move, and memory follows the peak of open calls.
+#![allow(unsafe_code)]
 
 use std::collections::HashMap;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -14,7 +16,7 @@ use spin::relax::Yield;
 
 use super::lock;
 use crate::record::{CallId, SectionId};
-use crate::stats::Call;
+use crate::stats::{Call, unlikely};
 
 /// Where `sharded-slab` keeps the thread's number.
 const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 };
@@ -78,7 +80,7 @@ impl Drop for Slot {
 
 impl Slot {
     #[inline(always)]
-    pub(super) fn key(&self) -> u64 {
+    pub(crate) fn key(&self) -> u64 {
         self.key.load(Relaxed)
     }
 
@@ -118,31 +120,47 @@ impl Slot {
     }
 }
 
+/// What the usual lookup needs of a shard: its last level, where new calls go.
+///
+/// It points at the level's first slot, or is null. The six bits that alignment leaves free hold the number of leading
+/// zeros of the level's mask, so one load gives both.
+#[derive(Default)]
+struct Top(AtomicPtr<Slot>);
+
+impl Top {
+    /// The slot that `key` belongs in, and whether the shard has only this level.
+    #[inline(always)]
+    fn home(&self, key: u64) -> Option<(&Slot, bool)> {
+        // Acquire: pairs with `raise`.
+        let top = NonNull::new(self.0.load(Acquire))?.as_ptr();
+        let mask = usize::MAX >> (top.addr() % 64);
+        // SAFETY: the level has `mask + 1` slots. Levels stay until the `Slots` that owns this `Top` is dropped, and
+        // are only ever shared.
+        Some((unsafe { &*top.map_addr(|address| address & !63).add(key as usize & mask) }, mask < FIRST_LEVEL))
+    }
+
+    /// `level` belongs to the same `Slots`, and its length is a power of two.
+    fn raise(&self, level: &[Slot]) {
+        let top = level.as_ptr().cast_mut().map_addr(|address| address | (level.len() - 1).leading_zeros() as usize);
+        self.0.store(top, Release);
+    }
+}
+
 #[derive(Default)]
 struct Shard {
-    /// How many levels there are. New calls go into the last.
-    height: AtomicUsize,
     levels: [OnceLock<Box<[Slot]>>; LEVELS],
-    /// Slots that were chained to the last level.
-    chained: AtomicUsize,
+    /// Slots that were chained to the last level. Its lock is held to add a slot or a level.
+    chained: Mutex<usize>,
 }
 
 impl Shard {
-    #[inline(always)]
-    fn home(&self, level: usize, key: u64) -> Option<&Slot> {
-        let slots = self.levels.get(level)?.get()?;
-        slots.get(key as usize & (slots.len().wrapping_sub(1)))
+    fn levels(&self) -> impl Iterator<Item = &[Slot]> {
+        self.levels.iter().map_while(|level| level.get().map(Box::as_ref))
     }
+}
 
-    #[cold]
-    fn add_level(&self, level: usize) {
-        if let Some(slots) = self.levels.get(level) {
-            slots.get_or_init(|| (0..FIRST_LEVEL << (2 * level)).map(|_| Slot::default()).collect());
-            self.chained.store(0, Relaxed);
-            // Release: whoever sees the height sees the level.
-            self.height.fetch_max(level + 1, Release);
-        }
-    }
+fn chain(level: &[Slot], key: u64) -> impl Iterator<Item = &Slot> {
+    std::iter::successors(level.get(key as usize & (level.len() - 1)), |slot| slot.next.get().map(Box::as_ref))
 }
 
 /// A call that has lent its slot to a newer one with the same id.
@@ -153,88 +171,77 @@ struct Shadowed {
 }
 
 pub(super) struct Slots {
-    shards: Box<[Shard; SHARDS]>,
+    tops: [Top; SHARDS],
+    shards: Box<[Shard]>,
     shadowed: Mutex<HashMap<u64, Vec<Shadowed>>>,
+}
+
+#[inline(always)]
+fn shard_of(key: u64) -> usize {
+    (key >> SHARD_SHIFT) as usize % SHARDS
 }
 
 impl Slots {
     pub(super) fn new() -> Slots {
-        let shards: Box<[Shard]> = (0..SHARDS).map(|_| Shard::default()).collect();
-        Slots {
-            shards: shards.try_into().unwrap_or_else(|_| unreachable!("the length is SHARDS")),
-            shadowed: Mutex::default(),
-        }
-    }
-
-    #[inline(always)]
-    fn shard(&self, key: u64) -> &Shard {
-        &self.shards[(key >> SHARD_SHIFT) as usize % SHARDS]
+        let shards = (0..SHARDS).map(|_| Shard::default()).collect();
+        Slots { tops: std::array::from_fn(|_| Top::default()), shards, shadowed: Mutex::default() }
     }
 
     #[inline(always)]
     pub(super) fn find(&self, key: u64) -> Option<&Slot> {
-        let shard = self.shard(key);
-        let top = shard.height.load(Acquire).wrapping_sub(1);
-        let home = shard.home(top, key)?;
+        let (home, is_only_level) = self.tops[shard_of(key)].home(key)?;
         if home.key() == key {
             return Some(home);
         }
-        if top == 0 && home.next.get().is_none() { None } else { Self::search(shard, top, key) }
+        unlikely();
+        if is_only_level && home.next.get().is_none() { None } else { self.search(key) }
     }
 
+    /// Of two calls with one id, the newer is in a later level, or nearer to the start of its chain.
     #[inline(never)]
-    fn search(shard: &Shard, top: usize, key: u64) -> Option<&Slot> {
-        let chain = |level| std::iter::successors(shard.home(level, key), |slot| slot.next.get().map(Box::as_ref));
-        (0..=top).rev().find_map(|level| chain(level).find(|slot| slot.key() == key))
+    fn search(&self, key: u64) -> Option<&Slot> {
+        self.shards[shard_of(key)].levels().filter_map(|level| chain(level, key).find(|slot| slot.key() == key)).last()
     }
 
-    /// A locked slot for a new call, and whether it was lent by an open call with the same id.
+    /// A locked slot for a new call. Its `shadows` is set if it was lent by an open call with the same id.
     #[inline(always)]
-    pub(super) fn claim(&self, key: u64) -> (&Slot, Locked<'_>, bool) {
-        if let Some(slot) = self.find(key)
-            && let Some(live) = self.shadow(slot, key)
-        {
-            return (slot, live, true);
-        }
-        let shard = self.shard(key);
-        if let Some(home) = shard.home(shard.height.load(Acquire).wrapping_sub(1), key)
-            && let Some(live) = try_claim(home)
-        {
-            return (home, live, false);
-        }
-        let (slot, live) = Self::claim_elsewhere(shard, key);
-        (slot, live, false)
+    pub(super) fn claim(&self, key: u64) -> (&Slot, Locked<'_>) {
+        let home = self.tops[shard_of(key)].home(key);
+        home.and_then(|(home, _)| try_claim(home)).unwrap_or_else(|| self.claim_elsewhere(key))
     }
 
+    #[cold]
     #[inline(never)]
-    fn claim_elsewhere(shard: &Shard, key: u64) -> (&Slot, Locked<'_>) {
+    fn claim_elsewhere(&self, key: u64) -> (&Slot, Locked<'_>) {
+        if let Some(lent) = self.search(key).and_then(|slot| Some((slot, self.shadow(slot, key)?))) {
+            return lent;
+        }
+        let shard = &self.shards[shard_of(key)];
         loop {
-            let height = shard.height.load(Acquire);
-            let Some(mut slot) = shard.home(height.wrapping_sub(1), key) else {
-                shard.add_level(0);
-                continue;
-            };
-            loop {
-                if let Some(live) = try_claim(slot) {
-                    return (slot, live);
+            if let Some(claimed) = shard.levels().last().and_then(|level| chain(level, key).find_map(try_claim)) {
+                return claimed;
+            }
+            let (mut chained, height) = (lock(&shard.chained), shard.levels().count());
+            match shard.levels().last() {
+                Some(level) if *chained < level.len() / 8 || height == LEVELS => {
+                    chain(level, key).last().map(|slot| slot.next.get_or_init(Box::default));
+                    *chained += 1;
                 }
-                if slot.next.get().is_none()
-                    && shard.chained.fetch_add(1, Relaxed) >= (FIRST_LEVEL << (2 * (height - 1))) / 8
-                    && height < LEVELS
-                {
-                    shard.add_level(height);
-                    break;
+                _ => {
+                    let slots = || (0..FIRST_LEVEL << (2 * height)).map(|_| Slot::default()).collect();
+                    self.tops[shard_of(key)].raise(shard.levels[height].get_or_init(slots));
+                    *chained = 0;
                 }
-                slot = slot.next.get_or_init(Box::default);
             }
         }
     }
 
     #[cold]
     fn shadow<'a>(&self, slot: &'a Slot, key: u64) -> Option<Locked<'a>> {
-        let live = slot.lock(key)?;
+        let mut live = slot.lock(key)?;
         let older = Shadowed { call: slot.call.load(Relaxed), mentioned: slot.mentioned.load(Relaxed), live: *live };
         lock(&self.shadowed).entry(key).or_default().push(older);
+        live.shadows = true;
         Some(live)
     }
 
@@ -258,11 +265,8 @@ impl Slots {
 }
 
 #[inline(always)]
-fn try_claim(slot: &Slot) -> Option<Locked<'_>> {
-    if slot.key() != EMPTY {
-        return None;
-    }
-    slot.live.try_lock().filter(|_| slot.key() == EMPTY)
+fn try_claim(slot: &Slot) -> Option<(&Slot, Locked<'_>)> {
+    slot.live.try_lock().filter(|_| slot.key() == EMPTY).map(|live| (slot, live))
 }
 
 #[cfg(test)]
@@ -270,8 +274,7 @@ mod tests {
     use super::*;
 
     fn open(slots: &Slots, key: u64) {
-        let (slot, mut live, shadows) = slots.claim(key);
-        live.shadows = shadows;
+        let (slot, _live) = slots.claim(key);
         slot.open(key, CallId(key >> 1), false, 0);
     }
 

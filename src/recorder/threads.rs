@@ -7,30 +7,22 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Weak;
 
-use super::lane::Lane;
-use super::{Pool, Recorder, lock};
+use super::lane::{Lane, State, Taken};
+use super::lanes::forget_lane;
+use super::{Recorder, Slot, lock};
 use crate::os;
 use crate::record::{FieldWriter, ThreadId};
+use crate::stats::Sheet;
 
 const LONGEST_NAME: usize = 256;
 
-/// Has no destructor, so it can be used at any time.
-struct Current {
-    /// The recorder that this thread used last, and its lane there.
-    recorder: Cell<u64>,
-    lane: Cell<usize>,
-    muted: Cell<bool>,
-}
-
 struct Attachment {
-    id: u64,
     recorder: Weak<Recorder>,
     lane: usize,
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        CURRENT.with(|current| current.recorder.set(0));
         if let Some(recorder) = self.recorder.upgrade() {
             muted(|| recorder.leave_lane(self.lane));
         }
@@ -38,135 +30,136 @@ impl Drop for Attachment {
 }
 
 thread_local! {
-    static CURRENT: Current = const { Current { recorder: Cell::new(0), lane: Cell::new(0), muted: Cell::new(false) } };
+    static IS_MUTED: Cell<bool> = const { Cell::new(false) };
     static ATTACHMENTS: RefCell<Vec<Attachment>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Whether this thread is inside a recorder, where spans and events are ignored. They can come from a sink, or from
-/// an allocator or a signal handler that logs, and would deadlock or feed on themselves.
-#[inline(always)]
+/// Whether this thread is doing a recorder's own work, where spans and events are ignored. They can come from a sink,
+/// or from an allocator or a signal handler that logs, and would deadlock or feed on themselves.
 pub(crate) fn is_muted() -> bool {
-    CURRENT.with(|current| current.muted.get())
+    IS_MUTED.get()
 }
 
 pub(crate) fn muted<R>(work: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            CURRENT.with(|current| current.muted.set(self.0));
+            IS_MUTED.set(self.0);
         }
     }
-    let _restore = Restore(CURRENT.with(|current| current.muted.replace(true)));
+    let _restore = Restore(IS_MUTED.replace(true));
+    // So that the usual path has no need to ask.
+    forget_lane();
     work()
+}
+
+/// Whether the thread has given its lanes back, and is running the last destructors of its thread-locals.
+pub(super) fn is_ending() -> bool {
+    ATTACHMENTS.try_with(|_| ()).is_err()
 }
 
 #[derive(Default)]
 pub(super) struct IdleLanes {
     free: Vec<usize>,
-    /// By thread: lanes that a thread-local's destructor has entered a span in, after our own was destroyed.
-    late: HashMap<u32, usize>,
+    /// By thread: lanes that an ending thread has entered a span in.
+    borrowed: HashMap<u32, usize>,
 }
 
-/// The calling thread's lane, for one action. The thread is muted meanwhile.
-pub(super) struct Here<'a> {
-    recorder: &'a Recorder,
-    pub(super) lane: usize,
-    /// Whether the thread has given its lane back already, and only borrows this one.
-    pub(super) is_late: bool,
-}
-
-impl<'a> Here<'a> {
-    /// `None` if the thread is muted.
-    #[inline(always)]
-    pub(super) fn enter(recorder: &'a Recorder) -> Option<Here<'a>> {
-        let (muted, id, lane) =
-            CURRENT.with(|current| (current.muted.replace(true), current.recorder.get(), current.lane.get()));
-        if muted {
-            return None;
-        }
-        let (lane, is_late) = if id == recorder.id { (lane, false) } else { recorder.attach() };
-        Some(Here { recorder, lane, is_late })
-    }
-}
-
-impl Here<'_> {
-    /// Whether the recorder is lossless and at its budget.
-    #[inline(always)]
-    pub(super) fn must_wait(&self) -> bool {
-        self.recorder.pool.as_ref().is_some_and(Pool::must_wait)
-    }
-
-    /// Comes before an action that starts something new, so that a wait never parts a creation from its entry or an
-    /// exit from its close.
-    #[inline(always)]
-    pub(super) fn after_waiting(self) -> Self {
-        if self.must_wait() {
-            self.recorder.pool.iter().for_each(Pool::wait);
-        }
-        self
-    }
-}
-
-impl Drop for Here<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.is_late {
-            self.recorder.put_back(self.lane);
-        }
-        CURRENT.with(|current| current.muted.set(false));
-    }
+/// Whether an action waits while a lossless recorder is at its budget. Only those do that start something new, so that
+/// a wait never parts a creation from its entry, or an exit from its close.
+#[derive(Clone, Copy)]
+pub(super) enum Wait<'a> {
+    Always,
+    UnlessFirstEntry(&'a Slot),
+    Never,
 }
 
 impl Recorder {
+    /// Runs `action` with the calling thread's lane, unless the thread is muted or is inside an action already.
+    #[inline(always)]
+    pub(super) fn in_own_lane<R>(&self, wait: Wait<'_>, action: impl Fn(Taken<'_>) -> Option<R>) -> Option<R> {
+        match self.lanes.remembered() {
+            Some(lane) => action(lane.take()?),
+            None => self.in_lane_to_be_found(wait, action),
+        }
+    }
+
+    /// A second copy of `action`, so that the first has nothing to do before or after it.
+    #[cold]
     #[inline(never)]
-    fn attach(&self) -> (usize, bool) {
-        let attached = ATTACHMENTS.try_with(|attachments| {
+    fn in_lane_to_be_found<R>(&self, wait: Wait<'_>, action: impl Fn(Taken<'_>) -> Option<R>) -> Option<R> {
+        let (index, is_borrowed) = self.find_lane(wait)?;
+        let result = self.lanes.get(index).and_then(Lane::take).and_then(action);
+        if is_borrowed {
+            muted(|| self.put_back(index));
+        }
+        result
+    }
+
+    /// The thread's lane, and whether it only borrows that because it is ending.
+    fn find_lane(&self, wait: Wait<'_>) -> Option<(usize, bool)> {
+        if is_muted() {
+            return None;
+        }
+        let Some(index) = muted(|| self.attach()) else {
+            let borrowed = muted(|| lock(&self.idle_lanes).borrowed.remove(&os::thread_id()));
+            return Some((borrowed.unwrap_or_else(|| muted(|| self.take_lane(None))), true));
+        };
+        if let Some(pool) = self.pool.as_ref().filter(|pool| pool.must_wait()) {
+            // The worker waits for a lane that is held, so a thread that holds its own must not wait for the worker.
+            drop(self.lanes.get(index)?.take()?);
+            match wait {
+                Wait::UnlessFirstEntry(slot) if slot.lock(slot.key()).is_some_and(|live| live.call.was_entered) => pool.wait(),
+                Wait::Always => pool.wait(),
+                _ => return Some((index, false)),
+            }
+        }
+        self.lanes.remember(index);
+        Some((index, false))
+    }
+
+    fn attach(&self) -> Option<usize> {
+        let attach = |attachments: &RefCell<Vec<Attachment>>| {
             let mut attachments = attachments.borrow_mut();
-            let lane =
-                attachments.iter().find(|known| known.id == self.id).map(|known| known.lane).unwrap_or_else(|| {
-                    attachments.retain(|known| known.recorder.strong_count() > 0);
-                    let lane = self.take_lane(std::thread::current().name());
-                    attachments.push(Attachment { id: self.id, recorder: self.this.clone(), lane });
-                    lane
-                });
-            CURRENT.with(|current| (current.recorder.set(self.id), current.lane.set(lane)));
-            lane
-        });
-        attached.map(|lane| (lane, false)).unwrap_or_else(|_| {
-            let borrowed = lock(&self.idle_lanes).late.remove(&os::thread_id());
-            (borrowed.unwrap_or_else(|| self.take_lane(None)), true)
-        })
+            attachments.iter().find(|known| known.recorder.ptr_eq(&self.this)).map(|known| known.lane).unwrap_or_else(|| {
+                attachments.retain(|known| known.recorder.strong_count() > 0);
+                let lane = self.take_lane(std::thread::current().name());
+                attachments.push(Attachment { recorder: self.this.clone(), lane });
+                lane
+            })
+        };
+        ATTACHMENTS.try_with(attach).ok()
     }
 
     fn take_lane(&self, name: Option<&str>) -> usize {
         let free = lock(&self.idle_lanes).free.pop();
-        let lane = free.unwrap_or_else(|| self.lanes.add(|index| Lane::new(index, self)));
-        let name = name.map(|name| FieldWriter::shorten(name, LONGEST_NAME).to_owned());
-        self.act(lane, |action| action.start_thread(ThreadId(os::thread_id()), name));
-        lane
+        let index = free.unwrap_or_else(|| self.lanes.add(|index| State::new(index, self), self.shared.clone().map(Sheet::under)));
+        if let Some(mut action) = self.lanes.get(index).and_then(|lane| self.lanes.hold(lane.visit())) {
+            let name = name.map(|name| FieldWriter::shorten(name, LONGEST_NAME).to_owned());
+            action.start_thread(self, ThreadId(os::thread_id()), name);
+        }
+        index
     }
 
-    fn leave_lane(&self, lane: usize) {
-        self.exit_all(lane);
-        self.act(lane, |action| action.end_thread());
-        lock(&self.idle_lanes).free.push(lane);
+    fn leave_lane(&self, index: usize) {
+        if let Some(lane) = self.lanes.get(index) {
+            self.exit_all(lane);
+            self.lanes.hold(lane.visit()).map(|mut action| action.end_thread(self));
+            lock(&self.idle_lanes).free.push(index);
+        }
     }
 
-    #[cold]
-    fn put_back(&self, lane: usize) {
-        let in_use = self.act(lane, |action| {
-            action.lane.previous = action.previous;
-            action.lane.times.top().is_some()
-        });
-        if in_use == Some(true) {
-            lock(&self.idle_lanes).late.insert(os::thread_id(), lane);
+    fn put_back(&self, index: usize) {
+        let action = self.lanes.get(index).and_then(|lane| self.lanes.hold(lane.visit()));
+        if action.is_some_and(|mut action| action.state().top().is_some()) {
+            lock(&self.idle_lanes).borrowed.insert(os::thread_id(), index);
         } else {
-            self.leave_lane(lane);
+            self.leave_lane(index);
         }
     }
 
     /// Exits every span on every thread, because no more exits will come.
     pub(crate) fn exit_everywhere(&self) {
-        muted(|| (0..self.lanes.count()).for_each(|lane| self.exit_all(lane)));
+        muted(|| self.lanes.all().for_each(|lane| self.exit_all(lane)));
     }
 }

@@ -1,49 +1,58 @@
 //! Exponential averages.
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Average {
-    pub(super) value: f64,
-    samples: u64,
-}
+/// Which of a pair of averages. An average cannot be taken apart, so `reset()` needs one of its own.
+pub(super) const RUN: usize = 0;
+pub(super) const SINCE_RESET: usize = 1;
 
-impl Average {
-    #[inline(always)]
-    pub(super) fn add(&mut self, sample: u64, gamma: f64) {
-        // No time reaches 2⁶³ ns, and the signed conversion is one instruction.
-        let sample = sample as i64 as f64;
-        self.value = if self.samples == 0 { sample } else { gamma * self.value + (1.0 - gamma) * sample };
-        self.samples += 1;
-    }
+/// The weights of the average so far, and of a new sample.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Weights([f64; 2], f64);
 
-    /// Weighs each by its share of the samples. Merging into an empty one changes no bit.
-    pub(super) fn merge(&mut self, other: Average) {
-        if other.samples > 0 {
-            self.samples += other.samples;
-            self.value += (other.value - self.value) * (other.samples as f64 / self.samples as f64);
-        }
+impl Weights {
+    pub(super) fn new(gamma: f64) -> Weights {
+        Weights([gamma; 2], 1.0 - gamma)
     }
 }
 
-/// An average cannot be taken apart, so `reset()` needs one of its own.
+/// The two sit side by side, so that one instruction serves both.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Averages {
-    pub(super) run: Average,
-    pub(super) since_reset: Average,
+    pub(super) values: [f64; 2],
+    samples: [u64; 2],
 }
 
 impl Averages {
+    /// Gives the new state, for the sheet.
     #[inline(always)]
-    pub(super) fn add(&mut self, sample: u64, gamma: f64) {
-        self.run.add(sample, gamma);
-        self.since_reset.add(sample, gamma);
+    pub(super) fn add(&mut self, sample: f64, Weights(old, new): &Weights) -> Averages {
+        let mut values = [old[RUN] * self.values[RUN] + new * sample, old[SINCE_RESET] * self.values[SINCE_RESET] + new * sample];
+        if self.samples[SINCE_RESET] == 0 {
+            unlikely();
+            values = [if self.samples[RUN] == 0 { sample } else { values[RUN] }, sample];
+        }
+        let next = Averages { values, samples: [self.samples[RUN] + 1, self.samples[SINCE_RESET] + 1] };
+        *self = next;
+        next
     }
 
-    pub(super) fn merge(&mut self, other: Averages) {
-        self.run.merge(other.run);
-        self.since_reset.merge(other.since_reset);
+    pub(super) fn is_empty(&self) -> bool {
+        self.samples[RUN] == 0
+    }
+
+    /// Weighs each by its share of the samples. Merging into empty ones changes no bit.
+    pub(super) fn merge(&mut self, other: &Averages) {
+        for which in [RUN, SINCE_RESET].into_iter().filter(|&which| other.samples[which] > 0) {
+            self.samples[which] += other.samples[which];
+            self.values[which] += (other.values[which] - self.values[which]) * (other.samples[which] as f64 / self.samples[which] as f64);
+        }
     }
 
     pub(super) fn reset(&mut self) {
-        self.since_reset = Average::default();
+        (self.values[SINCE_RESET], self.samples[SINCE_RESET]) = (0.0, 0);
     }
 }
+
+/// Tells the compiler to keep the branch that calls it out of the way.
+#[cold]
+#[inline(always)]
+pub(crate) fn unlikely() {}

@@ -1,64 +1,72 @@
 //! The histogram that samples are counted into.
 //!
-//! A whole HDR histogram is too large for each thread and section, and a section's times span few doublings. So the
-//! counts come in pages of one doubling, made on first use.
+//! A whole HDR histogram is too large for each thread and section, and a section's times span few doublings. So it has
+//! counts only from the lowest doubling that it has seen to the highest.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use crate::record::{BUCKETS, bucket_of};
+use crate::record::bucket_of;
 
-const PAGE: usize = 128;
-const NO_PAGE: u8 = u8::MAX;
+/// The exponent of a float and the top seven bits of its fraction number the 128 steps of each doubling.
+const STEP_SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - 7;
+const STEPS: usize = 128;
 
-#[derive(Debug)]
-pub(super) struct Buckets {
-    /// Where each doubling's page is in `pages`.
-    index: [u8; BUCKETS / PAGE],
-    pages: Vec<[u32; PAGE]>,
-    /// What has overflowed the narrow counts.
-    carried: BTreeMap<u16, u64>,
+#[inline(always)]
+fn step_of(nanos: f64) -> usize {
+    (nanos.to_bits() >> STEP_SHIFT) as usize
 }
 
-impl Default for Buckets {
-    fn default() -> Buckets {
-        Buckets { index: [NO_PAGE; BUCKETS / PAGE], pages: Vec::new(), carried: BTreeMap::new() }
-    }
+#[derive(Debug, Default)]
+pub(super) struct Buckets {
+    first: usize,
+    counts: Vec<u32>,
+    /// By step: samples of zero, and what has overflowed the narrow counts.
+    others: BTreeMap<usize, u64>,
 }
 
 impl Buckets {
+    /// Counts a sample if there is a place for it, and says whether there was.
     #[inline(always)]
-    pub(super) fn count(&mut self, nanos: u64) {
-        let bucket = bucket_of(nanos);
-        match self.pages.get_mut(usize::from(self.index[bucket / PAGE])) {
-            Some(page) if page[bucket % PAGE] < u32::MAX => page[bucket % PAGE] += 1,
-            _ => self.count_slowly(bucket),
+    pub(super) fn try_count(&mut self, nanos: f64) -> bool {
+        let Some(count) = self.counts.get_mut(step_of(nanos).wrapping_sub(self.first)) else { return false };
+        count.checked_add(1).map(|more| *count = more).is_some()
+    }
+
+    /// The steps that it must have to count `step` too.
+    fn range_with(&self, step: usize) -> Range<usize> {
+        let (start, held) = (step / STEPS * STEPS, self.first..self.first + self.counts.len());
+        match step {
+            0 => held,
+            _ if held.is_empty() => start..start + STEPS,
+            _ => held.start.min(start)..held.end.max(start + STEPS),
         }
     }
 
-    #[cold]
-    fn count_slowly(&mut self, bucket: usize) {
-        let index = &mut self.index[bucket / PAGE];
-        if *index == NO_PAGE {
-            *index = self.pages.len() as u8;
-            self.pages.push([0; PAGE]);
+    /// How many more bytes it takes to count this sample.
+    pub(super) fn growth_for(&self, nanos: f64) -> usize {
+        (self.range_with(step_of(nanos)).len() - self.counts.len()) * size_of::<u32>()
+    }
+
+    pub(super) fn count(&mut self, nanos: f64) {
+        let (step, range) = (step_of(nanos), self.range_with(step_of(nanos)));
+        if range.len() > self.counts.len() {
+            let mut counts = vec![0; range.len()];
+            counts[self.first.saturating_sub(range.start)..][..self.counts.len()].copy_from_slice(&self.counts);
+            (self.first, self.counts) = (range.start, counts);
         }
-        let full = std::mem::replace(&mut self.pages[usize::from(*index)][bucket % PAGE], 1);
-        if full > 0 {
-            *self.carried.entry(bucket as u16).or_default() += u64::from(full);
+        if !self.try_count(nanos) {
+            let full = self.counts.get_mut(step.wrapping_sub(self.first)).map_or(0, std::mem::take);
+            *self.others.entry(step).or_default() += u64::from(full) + 1;
         }
     }
 
-    /// Takes the counts out, in order, and keeps the pages.
+    /// Takes the counts out, each with its bucket. A bucket can come twice.
     pub(super) fn drain(&mut self) -> Vec<(u16, u64)> {
-        let mut counts = Vec::new();
-        for (doubling, &index) in self.index.iter().enumerate() {
-            let Some(page) = self.pages.get_mut(usize::from(index)) else { continue };
-            for (offset, count) in page.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
-                let bucket = (doubling * PAGE + offset) as u16;
-                counts.push((bucket, u64::from(std::mem::take(count)) + self.carried.remove(&bucket).unwrap_or(0)));
-            }
-        }
-        counts
+        let counts = (self.first..).zip(&mut self.counts).filter(|(_, count)| **count > 0);
+        let counts = counts.map(|(step, count)| (step, u64::from(std::mem::take(count))));
+        let others = self.others.iter_mut().filter(|(_, count)| **count > 0).map(|(&step, count)| (step, std::mem::take(count)));
+        counts.chain(others).map(|(step, count)| (bucket_of(f64::from_bits((step as u64) << STEP_SHIFT) as u64) as u16, count)).collect()
     }
 }
 
@@ -67,13 +75,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_sample_lands_in_its_hdr_bucket() {
+        let mut buckets = Buckets::default();
+        for nanos in (0..600).chain((8..53).rev().flat_map(|bit| [(1 << bit) - 1, 1 << bit, 3 << (bit - 1)])).rev() {
+            buckets.count(nanos as f64);
+            assert_eq!(buckets.drain(), [(bucket_of(nanos) as u16, 1)], "{nanos}");
+        }
+    }
+
+    #[test]
     fn a_count_goes_on_past_32_bits() {
         let mut buckets = Buckets::default();
-        buckets.count(1000);
-        buckets.count(7);
-        buckets.pages[1][7] = u32::MAX - 1;
-        (0..3).for_each(|_| buckets.count(7));
-        assert_eq!(buckets.drain(), [(7, (1 << 32) + 1), (bucket_of(1000) as u16, 1)]);
+        buckets.count(128.0);
+        buckets.counts[0] = u32::MAX - 1;
+        (0..3).for_each(|_| buckets.count(128.0));
+        assert_eq!(buckets.drain(), [(128, 1), (128, 1 << 32)]);
         assert_eq!(buckets.drain(), []);
     }
 }

@@ -5,6 +5,7 @@
 
 mod average;
 mod buckets;
+mod budget;
 mod calls;
 mod catalog;
 mod merge;
@@ -16,7 +17,9 @@ mod table;
 mod text;
 mod totals;
 
-pub(crate) use calls::{Call, ThreadTimes};
+pub(crate) use average::unlikely;
+pub(crate) use budget::Shared;
+pub(crate) use calls::{Call, Starts, ThreadTimes};
 pub(crate) use catalog::Catalog;
 pub use replay::Replay;
 pub use run::{OpenCall, Report, Run, Source};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tracing_core::Level;
 
-use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, ThreadTimes, Totals};
+use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
 use crate::record::{
     CallId, Field, FieldWriter, Fields, Process, Record, SectionId, Sink, Statistics, ThreadId, Timestamp,
 };
@@ -31,8 +31,8 @@ pub struct Replay {
     calls: HashMap<CallId, Open>,
     threads: Threads,
     sheet: Sheet,
-    /// By the id of a callsite's section.
-    last_starts: Vec<Option<u64>>,
+    /// By section.
+    starts: Vec<Arc<Starts>>,
     /// Field buffers of ended calls, for the next ones.
     spare: Vec<Vec<u8>>,
     stored: Option<Statistics>,
@@ -83,13 +83,13 @@ impl Replay {
             Record::Enter { call: id, thread, time } => {
                 if let Some(open) = self.calls.get_mut(&id) {
                     let times = self.threads.get(thread);
-                    start(times, &mut self.sheet, &self.catalog, &mut self.last_starts, &open.call, time);
+                    start(times, &mut self.sheet, &self.catalog, &self.starts, &open.call, time);
                     times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
                 }
             }
             Record::Exit { call: id, thread, time, stray } => {
                 if let Some(open) = self.calls.get_mut(&id) {
-                    exit(self.threads.get(thread), &mut self.sheet, id, &mut open.call, time);
+                    self.threads.get(thread).exit(&mut self.sheet, id, &mut open.call, time.0);
                     if stray {
                         self.sheet.count_stray_exit(open.call.section);
                     }
@@ -99,7 +99,7 @@ impl Replay {
                 let Some(Open { mut call, fields, .. }) = self.calls.remove(&id) else { return };
                 let times = self.threads.get(thread);
                 if exits {
-                    exit(times, &mut self.sheet, id, &mut call, time);
+                    times.exit(&mut self.sheet, id, &mut call, time.0);
                 }
                 let section = section.filter(|&id| self.catalog.section(id).is_some()).unwrap_or(call.section);
                 times.end(&mut self.sheet, &call, section, time.0);
@@ -144,7 +144,7 @@ impl Replay {
         let times = self.threads.get(thread);
         let mut call = times.begin(&mut self.sheet, section, time.0);
         if entered {
-            start(times, &mut self.sheet, &self.catalog, &mut self.last_starts, &call, time);
+            start(times, &mut self.sheet, &self.catalog, &self.starts, &call, time);
             times.enter(&mut self.sheet, id, &mut call, time.0, ());
         }
         self.calls.insert(id, Open { call, thread, fields });
@@ -181,7 +181,7 @@ impl Replay {
             }
             Record::Section(section) if section.id.0 as usize == self.catalog.sections.len() => {
                 self.catalog.sections.push(Arc::new(section.clone()));
-                self.last_starts.push(None);
+                self.starts.push(Arc::default());
             }
             Record::EventSite(site) if site.id.0 as usize == self.catalog.events.len() => {
                 self.catalog.events.push(Arc::new(site.clone()));
@@ -189,7 +189,7 @@ impl Replay {
             Record::ThreadEnd { thread, .. } => {
                 let times = self.threads.get(thread);
                 times.retire(&mut self.sheet);
-                if times.top().is_none() {
+                if times.frames().is_empty() {
                     self.threads.current = None;
                 }
             }
@@ -245,27 +245,9 @@ impl Replay {
 
 /// Notes the interval, if `time` is the call's first entry.
 #[inline]
-fn start(
-    times: &mut ThreadTimes<()>,
-    sheet: &mut Sheet,
-    catalog: &Catalog,
-    last_starts: &mut [Option<u64>],
-    call: &Call,
-    time: Timestamp,
-) {
-    if !call.was_entered
-        && let Some(section) = catalog.section(call.section)
-        && let Some(last) = last_starts.get_mut(section.base.0 as usize)
-    {
-        times.start(sheet, section.base, time.0, *last);
-        *last = (*last).max(Some(time.0));
-    }
-}
-
-#[inline]
-fn exit(times: &mut ThreadTimes<()>, sheet: &mut Sheet, id: CallId, call: &mut Call, time: Timestamp) {
-    if let Some(position) = times.position(id) {
-        times.exit(sheet, position, call, time.0);
+fn start(times: &mut ThreadTimes<()>, sheet: &mut Sheet, catalog: &Catalog, starts: &[Arc<Starts>], call: &Call, time: Timestamp) {
+    if !call.was_entered && let Some(section) = catalog.section(call.section) {
+        times.start(sheet, section.base, time.0, || starts.get(section.base.0 as usize).cloned().unwrap_or_default());
     }
 }
 

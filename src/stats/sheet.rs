@@ -2,11 +2,20 @@
 //!
 //! Everything on a sheet is a change, so sheets add up in any order: a call may begin on one and end on another.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::average::Averages;
 use super::buckets::Buckets;
-use crate::record::{Distribution, EventId, SectionId, long_duration};
+use super::{Shared, unlikely};
+use crate::record::{EventId, SectionId};
+
+/// Which series of a row.
+pub(super) const WALL: usize = 0;
+pub(super) const INTERVAL: usize = 1;
+
+/// A row, with its share of what the thread and the collector keep for the section besides.
+const ROW_BYTES: usize = size_of::<Row>() + 192;
 
 /// Time that may still be running, as `offset + running × now`.
 ///
@@ -60,8 +69,10 @@ pub(super) struct Counts {
     /// 64 bits are not enough: a million connections are idle for 584 years in five hours.
     pub(super) idle: u128,
     pub(super) busy: Stopwatch,
-    pub(super) own: Stopwatch,
-    pub(super) last_start: Option<u64>,
+    /// Runs while the section is on a thread's stack and another is on top.
+    pub(super) child: Stopwatch,
+    /// Plus one, or zero.
+    pub(super) last_start: u64,
 }
 
 impl Counts {
@@ -71,73 +82,83 @@ impl Counts {
         self.stray_exits += other.stray_exits;
         self.idle += other.idle;
         self.busy.merge(other.busy);
-        self.own.merge(other.own);
+        self.child.merge(other.child);
         self.last_start = self.last_start.max(other.last_start);
     }
 
     /// What is left after a reset at `now`: the open calls, and the time that goes on running.
     pub(super) fn restarted(&self, now: u64) -> Counts {
-        Counts { open: self.open, busy: self.busy.restarted(now), own: self.own.restarted(now), ..Counts::default() }
+        Counts { open: self.open, busy: self.busy.restarted(now), child: self.child.restarted(now), ..Counts::default() }
+    }
+}
+
+/// The exact part of a series.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent {
+    pub(super) sum: u128,
+    pub(super) min: u64,
+    pub(super) max: u64,
+}
+
+impl Default for Extent {
+    fn default() -> Extent {
+        Extent { sum: 0, min: u64::MAX, max: 0 }
+    }
+}
+
+impl Extent {
+    #[inline(always)]
+    pub(super) fn add(&mut self, nanos: u64) {
+        self.sum += u128::from(nanos);
+        if nanos < self.min || nanos > self.max {
+            unlikely();
+            (self.min, self.max) = (self.min.min(nanos), self.max.max(nanos));
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Extent) {
+        *self = Extent { sum: self.sum + other.sum, min: self.min.min(other.min), max: self.max.max(other.max) };
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.min > self.max
     }
 }
 
 /// Samples of wall time, or of intervals.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Series {
-    sum: u128,
-    min: u64,
-    max: u64,
-    buckets: Buckets,
-    /// The thread's averages, if they have changed. Unlike the rest, they replace what was collected before.
-    pub(super) averages: Option<Averages>,
-    /// The last averages of threads that have ended.
-    pub(super) ended: Averages,
-}
-
-impl Default for Series {
-    fn default() -> Series {
-        Series {
-            sum: 0,
-            min: u64::MAX,
-            max: 0,
-            buckets: Buckets::default(),
-            averages: None,
-            ended: Averages::default(),
-        }
-    }
-}
-
-impl Series {
-    #[inline(always)]
-    pub(super) fn add(&mut self, nanos: u64) {
-        self.sum += u128::from(nanos);
-        self.min = self.min.min(nanos);
-        self.max = self.max.max(nanos);
-        self.buckets.count(nanos);
-    }
-
-    /// Takes the samples out. The average of the result is not set.
-    pub(super) fn drain(&mut self) -> Distribution {
-        if self.min > self.max {
-            return Distribution::default();
-        }
-        let buckets = self.buckets.drain();
-        Distribution {
-            count: buckets.iter().map(|&(_, count)| count).sum(),
-            sum: long_duration(std::mem::take(&mut self.sum)),
-            min: std::mem::replace(&mut self.min, u64::MAX),
-            max: std::mem::take(&mut self.max),
-            ema: 0.0,
-            buckets,
-        }
-    }
+    pub(super) extent: Extent,
+    /// The thread's averages, unless they have not changed. Unlike the rest, they replace what was collected before.
+    pub(super) averages: Averages,
+    pub(super) buckets: Buckets,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Row {
     pub(super) counts: Counts,
-    pub(super) wall: Series,
-    pub(super) interval: Series,
+    pub(super) series: [Series; 2],
+    /// The last averages of threads that have ended, if any has. What was collected from them before is void.
+    pub(super) ended: Option<Box<[Averages; 2]>>,
+    is_charged: bool,
+}
+
+impl Row {
+    /// Counts a sample, and says whether its histogram had a place for it. If not, it goes to [`Sheet::count_slowly`].
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn sample(&mut self, which: usize, nanos: u64, averages: Averages) -> bool {
+        let series = &mut self.series[which];
+        series.extent.add(nanos);
+        series.averages = averages;
+        series.buckets.try_count(as_float(nanos))
+    }
+}
+
+/// No time reaches 2⁶³ ns, and the signed conversion is one instruction.
+#[inline(always)]
+pub(super) fn as_float(nanos: u64) -> f64 {
+    nanos as i64 as f64
 }
 
 /// A value for each section that is in use. A thread that uses few of many sections pays a pointer for the others.
@@ -187,13 +208,33 @@ pub(crate) struct Sheet {
     /// No time on this sheet is later.
     pub(crate) latest: u64,
     pub(crate) lost_records: u64,
+    /// `None` where there is no budget.
+    shared: Option<Arc<Shared>>,
 }
 
 impl Sheet {
+    pub(crate) fn under(shared: Arc<Shared>) -> Sheet {
+        Sheet { shared: Some(shared), ..Sheet::default() }
+    }
+
+    /// Makes the histogram larger or, beyond the budget, counts the sample in the one that all threads share.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn count_slowly(&mut self, section: SectionId, which: usize, nanos: u64) {
+        let (row, nanos) = (self.rows.get(section), as_float(nanos));
+        let Some(shared) = &self.shared else { return row.series[which].buckets.count(nanos) };
+        if !std::mem::replace(&mut row.is_charged, true) {
+            shared.charge(ROW_BYTES);
+        }
+        let buckets = &mut row.series[which].buckets;
+        if shared.grant(buckets.growth_for(nanos)) { buckets.count(nanos) } else { shared.count((section, which), nanos) }
+    }
+
     #[inline]
     pub(crate) fn count_event(&mut self, event: EventId) {
         let index = event.0 as usize;
         if index >= self.events.len() {
+            unlikely();
             self.events.resize(index + 1, 0);
         }
         self.events[index] += 1;

@@ -3,15 +3,29 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::average::{Average, Averages};
-use super::sheet::{BySection, Counts, Series, Sheet};
-use crate::record::{Distribution, EventId, Figures, Statistics, Timestamp, long_duration};
+use super::Shared;
+use super::average::{Averages, RUN, SINCE_RESET};
+use super::sheet::{BySection, Counts, Extent, INTERVAL, Sheet, WALL};
+use crate::record::{Distribution, EventId, Figures, SectionId, Statistics, Timestamp, bucket_of, long_duration, merge_buckets};
 
 #[derive(Debug, Default)]
 struct Total {
     counts: Counts,
-    wall: Distribution,
-    interval: Distribution,
+    /// Of wall, and of interval.
+    extents: [Extent; 2],
+    buckets: [Vec<(u16, u64)>; 2],
+}
+
+impl Total {
+    fn add(&mut self, which: usize, extent: &Extent, buckets: &[(u16, u64)]) {
+        self.extents[which].merge(extent);
+        merge_buckets(&mut self.buckets[which], buckets);
+    }
+
+    fn distribution(&self, which: usize, ema: f64) -> Distribution {
+        let Extent { sum, min, max } = self.extents[which];
+        Distribution::from_parts(long_duration(sum), min, max, ema, self.buckets[which].clone()).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -29,16 +43,10 @@ struct Threads {
 }
 
 impl Threads {
-    fn collect(&mut self, thread: usize, series: &mut Series) -> Distribution {
-        self.running.extend(series.averages.take().map(|averages| (thread, averages)));
-        self.ended.merge(take(&mut series.ended));
-        series.drain()
-    }
-
-    fn merged(&self, pick: fn(&Averages) -> Average) -> f64 {
-        let mut all = pick(&self.ended);
-        self.running.values().for_each(|averages| all.merge(pick(averages)));
-        all.value
+    fn merged(&self) -> Averages {
+        let mut all = self.ended;
+        self.running.values().for_each(|averages| all.merge(averages));
+        all
     }
 }
 
@@ -58,18 +66,24 @@ impl Totals {
     pub(crate) fn collect(&mut self, thread: usize, sheet: &mut Sheet) {
         self.advance(sheet.latest);
         for (section, row) in sheet.rows.iter_mut() {
-            let [wall, interval] = self.averages.get(section);
-            let (wall, interval) = (wall.collect(thread, &mut row.wall), interval.collect(thread, &mut row.interval));
-            let counts = take(&mut row.counts);
-            for period in [&mut self.run].into_iter().chain(&mut self.since_reset) {
-                let total = period.sections.get(section);
-                total.counts.merge(&counts);
-                total.wall.merge(&wall);
-                total.interval.merge(&interval);
+            let (counts, ended) = (take(&mut row.counts), row.ended.take());
+            self.totals(section).for_each(|total| total.counts.merge(&counts));
+            for (which, series) in row.series.iter_mut().enumerate() {
+                let threads = &mut self.averages.get(section)[which];
+                if let Some(ended) = &ended {
+                    threads.running.remove(&thread);
+                    threads.ended.merge(&ended[which]);
+                }
+                threads.running.extend(Some((thread, take(&mut series.averages))).filter(|(_, averages)| !averages.is_empty()));
+                if !series.extent.is_empty() {
+                    let (extent, buckets) = (take(&mut series.extent), series.buckets.drain());
+                    self.totals(section).for_each(|total| total.add(which, &extent, &buckets));
+                }
             }
         }
-        for (section, interval) in sheet.across_reset.drain(..) {
-            self.run.sections.get(section).interval.merge(&Distribution::of(interval));
+        for (section, nanos) in sheet.across_reset.drain(..) {
+            let extent = Extent { sum: nanos.into(), min: nanos, max: nanos };
+            self.run.sections.get(section).add(INTERVAL, &extent, &[(bucket_of(nanos) as u16, 1)]);
         }
         for period in [&mut self.run].into_iter().chain(&mut self.since_reset) {
             period.events.resize(period.events.len().max(sheet.events.len()), 0);
@@ -78,6 +92,15 @@ impl Totals {
         }
         sheet.lost_records = 0;
         sheet.events.fill(0);
+    }
+
+    /// Empties the histograms that the sheets just collected have shared.
+    pub(crate) fn collect_shared(&mut self, shared: &Shared) {
+        shared.drain(|(section, which), buckets| self.totals(section).for_each(|total| total.add(which, &Extent::default(), &buckets)));
+    }
+
+    fn totals(&mut self, section: SectionId) -> impl Iterator<Item = &mut Total> {
+        [&mut self.run].into_iter().chain(&mut self.since_reset).map(move |period| period.sections.get(section))
     }
 
     pub(crate) fn advance(&mut self, now: u64) {
@@ -99,33 +122,28 @@ impl Totals {
     }
 
     pub(crate) fn of_run(&mut self) -> Statistics {
-        statistics(&self.run, &mut self.averages, |averages| averages.run, self.now)
+        statistics(&self.run, &mut self.averages, RUN, self.now)
     }
 
     pub(crate) fn since_reset(&mut self) -> Statistics {
         let period = self.since_reset.as_ref().unwrap_or(&self.run);
-        statistics(period, &mut self.averages, |averages| averages.since_reset, self.now)
+        statistics(period, &mut self.averages, SINCE_RESET, self.now)
     }
 }
 
-fn statistics(
-    period: &Period,
-    averages: &mut BySection<[Threads; 2]>,
-    pick: fn(&Averages) -> Average,
-    now: u64,
-) -> Statistics {
-    let sections = period.sections.iter().map(|(section, Total { counts, wall, interval })| {
-        let [wall_ema, interval_ema] = averages.get(section).each_ref().map(|threads| threads.merged(pick));
+fn statistics(period: &Period, averages: &mut BySection<[Threads; 2]>, which: usize, now: u64) -> Statistics {
+    let sections = period.sections.iter().map(|(section, total @ Total { counts, .. })| {
+        let emas = averages.get(section).each_ref().map(|threads| threads.merged().values[which]);
         let figures = Figures {
             open: counts.open,
             errors: counts.errors,
             stray_exits: counts.stray_exits,
             busy: counts.busy.read(now),
-            self_time: counts.own.read(now),
+            self_time: counts.busy.read(now).saturating_sub(counts.child.read(now)),
             idle: long_duration(counts.idle),
-            last_start: counts.last_start.map(Timestamp),
-            wall: Distribution { ema: wall_ema, ..wall.clone() },
-            interval: Distribution { ema: interval_ema, ..interval.clone() },
+            last_start: counts.last_start.checked_sub(1).map(Timestamp),
+            wall: total.distribution(WALL, emas[WALL]),
+            interval: total.distribution(INTERVAL, emas[INTERVAL]),
         };
         (section, figures)
     });
