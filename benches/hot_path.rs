@@ -9,6 +9,8 @@ use tracing_subscriber::prelude::*;
 use tracing_timeline::capture::Writer;
 use tracing_timeline::{Builder, Guard, builder};
 
+type SetUp = fn() -> (Dispatch, Option<Guard>);
+
 struct Empty;
 
 impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Empty {}
@@ -39,7 +41,7 @@ fn event() {
 fn hot_path(criterion: &mut Criterion) {
     for (name, workload) in [("flat", flat as fn()), ("nested", nested), ("async", polled), ("event", event)] {
         let mut group = criterion.benchmark_group(name);
-        let contenders: [(&str, fn() -> (Dispatch, Option<Guard>)); 3] = [
+        let contenders: [(&str, SetUp); 3] = [
             ("registry", || (tracing_subscriber::registry().with(Empty).into(), None)),
             ("statistics", || layer(builder())),
             // Lossless, since a dropped record is cheaper than a written one.

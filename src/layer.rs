@@ -1,17 +1,19 @@
 //! The way in for programs that use a `Registry`.
 
+use std::cell::Cell;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tracing_core::dispatcher::{self, Dispatch, WeakDispatch};
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Subscriber};
 use tracing_subscriber::Registry;
-use tracing_subscriber::layer::Context;
+use tracing_subscriber::layer::{Context, Layered};
 use tracing_subscriber::registry::{LookupSpan, Scope};
 
 use crate::intake::Intake;
-use crate::recorder::{Recorder, Slot};
+use crate::recorder::{Recorder, Slot, Within};
 
 /// Records the spans and events that it sees. Made by [`Builder::build`](crate::Builder::build).
 ///
@@ -32,16 +34,46 @@ pub struct Layer {
     intake: Arc<Intake>,
     recorder: Arc<Recorder>,
     dispatch: OnceLock<WeakDispatch>,
+    /// Whether it sits right on a Registry with no filter of its own, and so hears of every entry. Relaxed: either
+    /// value gives the right parents.
+    hears_all: AtomicBool,
+}
+
+thread_local! {
+    /// Spans that this thread has entered and some layer of ours does not record. With none, the recorder's stack is the
+    /// Registry's, and is much cheaper to ask.
+    static UNRECORDED_ENTRIES: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Layer {
     pub(crate) fn new(intake: Arc<Intake>) -> Layer {
-        Layer { recorder: intake.recorder.clone(), intake, dispatch: OnceLock::new() }
+        Layer {
+            recorder: intake.recorder.clone(),
+            intake,
+            dispatch: OnceLock::new(),
+            hears_all: AtomicBool::new(false),
+        }
     }
 
     #[inline(always)]
     fn find(&self, id: &Id) -> Option<&Slot> {
         self.recorder.find(id.into_u64())
+    }
+
+    /// The `tracing` parent, or what `ancestor` finds above it if that is not being recorded.
+    #[inline(always)]
+    fn parent<'a, S: Subscriber>(
+        &'a self,
+        (is_contextual, explicit): (bool, Option<&Id>),
+        ctx: &Context<'_, S>,
+        ancestor: impl FnOnce(&Id) -> Option<&'a Slot>,
+    ) -> Within<'a> {
+        if is_contextual && self.hears_all.load(Relaxed) && UNRECORDED_ENTRIES.get() == 0 {
+            return Within::Current;
+        }
+        // Not `lookup_current`: under a hidden span, it gives whatever else the thread has entered.
+        let id = if is_contextual { ctx.current_span().id().cloned() } else { explicit.cloned() };
+        id.and_then(|id| self.find(&id).or_else(|| ancestor(&id))).into()
     }
 
     /// The nearest call that is being recorded, from the span `id` upwards.
@@ -66,40 +98,39 @@ impl Layer {
     }
 }
 
-/// The `tracing` parent, whether or not a filter hides it. `lookup_current` would not do: under a hidden span, it gives
-/// whatever else the thread has entered.
-#[inline(always)]
-fn parent_id<S: Subscriber>(is_contextual: bool, explicit: Option<&Id>, ctx: &Context<'_, S>) -> Option<Id> {
-    if is_contextual { ctx.current_span().id().cloned() } else { explicit.cloned() }
-}
-
 impl<S> tracing_subscriber::Layer<S> for Layer
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
         let _ = self.dispatch.set(dispatch.downgrade());
+        let stacked = dispatch.downcast_ref::<Layered<Layer, S>>().and_then(Layered::downcast_ref::<Layer>);
+        self.hears_all
+            .store(stacked.is_some_and(|layer| std::ptr::eq(layer, self)) && dispatch.is::<Registry>(), Relaxed);
     }
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
         self.intake.new_span(attributes, id.into_u64(), || {
-            let parent = parent_id(attributes.is_contextual(), attributes.parent(), &ctx)?;
-            self.find(&parent).or_else(|| self.nearest(ctx.span(id)?.parent()?.scope()))
+            self.parent((attributes.is_contextual(), attributes.parent()), &ctx, |_| {
+                self.nearest(ctx.span(id)?.parent()?.scope())
+            })
         });
     }
 
     #[inline]
     fn on_enter(&self, id: &Id, _: Context<'_, S>) {
-        if let Some(slot) = self.find(id) {
-            self.recorder.enter(slot, id.into_u64());
+        match self.find(id) {
+            Some(slot) => self.recorder.enter(slot, id.into_u64()),
+            None => UNRECORDED_ENTRIES.set(UNRECORDED_ENTRIES.get().wrapping_add(1)),
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        if let Some(slot) = self.find(id) {
-            self.recorder.exit(slot, id.into_u64());
+        match self.find(id) {
+            Some(slot) => self.recorder.exit(slot, id.into_u64()),
+            None => UNRECORDED_ENTRIES.set(UNRECORDED_ENTRIES.get().wrapping_sub(1)),
         }
     }
 
@@ -113,8 +144,7 @@ where
     #[inline]
     fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
         self.intake.event(event, || {
-            let parent = parent_id(event.is_contextual(), event.parent(), &ctx)?;
-            self.find(&parent).or_else(|| self.ancestor(&parent, &ctx))
+            self.parent((event.is_contextual(), event.parent()), &ctx, |parent| self.ancestor(parent, &ctx))
         });
     }
 

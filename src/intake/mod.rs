@@ -21,7 +21,7 @@ pub(crate) use sites::Sites;
 use sites::SpanSite;
 
 use crate::os;
-use crate::recorder::{NewCall, Recorder, Slot};
+use crate::recorder::{NewCall, Recorder, Slot, Within};
 
 const RECORDING: u8 = 0;
 const STOPPED: u8 = 1;
@@ -75,13 +75,8 @@ impl Intake {
         }
     }
 
-    #[inline]
-    pub(crate) fn new_span<'a>(
-        &'a self,
-        attributes: &Attributes<'_>,
-        key: u64,
-        parent: impl FnOnce() -> Option<&'a Slot>,
-    ) {
+    #[inline(always)]
+    pub(crate) fn new_span<'a>(&'a self, attributes: &Attributes<'_>, key: u64, parent: impl FnOnce() -> Within<'a>) {
         match self.state.load(Relaxed) {
             RECORDING => {}
             DROPPED => return self.warn_of_dropped_guard(),
@@ -90,13 +85,17 @@ impl Intake {
         let Some(site) = self.sites.span(attributes.metadata(), &self.recorder) else { return };
         let parent = parent();
         if site.plan.is_empty() {
-            return self.recorder.begin(key, NewCall { base: site.section, section: site.section, fields: &[] }, parent);
+            return self.recorder.begin(
+                key,
+                NewCall { base: site.section, section: site.section, fields: &[] },
+                parent,
+            );
         }
         self.new_span_with_values(attributes, key, site, parent);
     }
 
     #[inline(never)]
-    fn new_span_with_values(&self, attributes: &Attributes<'_>, key: u64, site: &SpanSite, parent: Option<&Slot>) {
+    fn new_span_with_values(&self, attributes: &Attributes<'_>, key: u64, site: &SpanSite, parent: Within<'_>) {
         let mut scratch = Scratch::take();
         let (fields, group) = scratch.encode(&site.plan, true, |visitor| attributes.record(visitor));
         let section = group.map_or(site.section, |group| self.sites.group(site, group, &self.recorder));
@@ -119,7 +118,7 @@ impl Intake {
     }
 
     #[inline]
-    pub(crate) fn event<'a>(&'a self, event: &Event<'_>, parent: impl FnOnce() -> Option<&'a Slot>) {
+    pub(crate) fn event<'a>(&'a self, event: &Event<'_>, parent: impl FnOnce() -> Within<'a>) {
         if !self.is_recording() {
             return;
         }

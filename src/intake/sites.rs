@@ -145,7 +145,8 @@ impl Sites {
     pub(super) fn group(&self, site: &SpanSite, value: &str, recorder: &Recorder) -> SectionId {
         let declare = |group| recorder.declarations.add_section(site.callsite.clone(), Some((site.section, group)));
         let group = site.groups.get(value.as_bytes(), self.group_limit, || declare(Group::Value(value.to_owned())));
-        let overflow = || site.overflow.get().or_else(|| adding(|| site.overflow.get_or_init(|| declare(Group::Overflow))));
+        let overflow =
+            || site.overflow.get().or_else(|| adding(|| site.overflow.get_or_init(|| declare(Group::Overflow))));
         *group.or_else(overflow).unwrap_or(&site.section)
     }
 

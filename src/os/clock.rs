@@ -105,10 +105,19 @@ pub(crate) struct ThreadClock {
 }
 
 impl ThreadClock {
+    /// `None` if the system has to be asked.
     #[inline(always)]
+    pub(crate) fn try_now(&self) -> Option<u64> {
+        // Only the tick counter ever gives its anchor a reach.
+        self.anchor.nanos_at(ticks::read()).or_else(|| match &self.clock.0 {
+            Source::Manual(clock) => Some(clock.0.load(SeqCst)),
+            _ => None,
+        })
+    }
+
+    #[inline]
     pub(crate) fn now(&mut self) -> u64 {
-        // Any other source never gives its anchor a reach.
-        self.anchor.nanos_at(ticks::read()).unwrap_or_else(|| self.ask_the_clock())
+        self.try_now().unwrap_or_else(|| self.ask_the_clock())
     }
 
     #[cold]

@@ -1,4 +1,4 @@
-//! The system's clock, thread ids and standard error.
+//! The system's clock, thread ids, caches and standard error.
 #![allow(unsafe_code)]
 
 use std::io::Write;
@@ -42,6 +42,16 @@ mod portable {
         // Relaxed: the numbers only have to differ.
         thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
         ID.with(|id| *id)
+    }
+}
+
+/// A hint, which is harmless for any address.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(_address: *const u8) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: PREFETCHW never faults and changes nothing that a program can see. Where it is missing, it is a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
     }
 }
 

@@ -215,6 +215,32 @@ impl Keys {
     }
 }
 
+/// The key, the type, and a number if there is one. Most fit one word, and so one store.
+#[inline(always)]
+fn put_head(out: &mut Vec<u8>, key: u32, kind: u8, number: Option<u64>) {
+    match number.map_or(Some((0, 0)), varint::short).filter(|_| key < 0x80) {
+        Some((bytes, len)) => {
+            let end = out.len() + 2 + len;
+            out.extend_from_slice(&(u64::from(key) | u64::from(kind) << 8 | u64::from(bytes) << 16).to_le_bytes());
+            out.truncate(end);
+        }
+        None => put_long_head(out, key, kind, number),
+    }
+}
+
+#[inline(never)]
+fn put_long_head(out: &mut Vec<u8>, key: u32, kind: u8, number: Option<u64>) {
+    varint::put(out, key.into());
+    out.push(kind);
+    number.inspect(|&number| varint::put(out, number));
+}
+
+#[inline(always)]
+fn put_fixed(out: &mut Vec<u8>, key: u32, kind: u8, bytes: &[u8]) {
+    put_head(out, key, kind, None);
+    out.extend_from_slice(bytes);
+}
+
 /// Which value a piece of formatted text becomes.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
@@ -237,28 +263,21 @@ impl<'a> FieldWriter<'a> {
     /// Appends a whole field.
     #[inline(always)]
     pub(crate) fn put(out: &mut Vec<u8>, key: u32, value: Value<'_>, cut: bool) {
-        varint::put(out, key.into());
         let mut sized = |kind: u8, bytes: &[u8]| {
-            out.push(if cut { kind | CUT } else { kind });
-            varint::put_bytes(out, bytes);
+            put_head(out, key, if cut { kind | CUT } else { kind }, Some(bytes.len() as u64));
+            out.extend_from_slice(bytes);
         };
         match value {
             Value::Str(text) => sized(STR, text.as_bytes()),
             Value::Debug(text) => sized(DEBUG, text.as_bytes()),
             Value::Bytes(bytes) => sized(BYTES, bytes),
             Value::Error(chain) => sized(ERROR, chain.0),
-            Value::Bool(value) => out.push(if value { TRUE } else { FALSE }),
-            Value::U64(value) => {
-                out.push(U64);
-                varint::put(out, value);
-            }
-            Value::I64(value) => {
-                out.push(I64);
-                varint::put(out, varint::zigzag(value));
-            }
-            Value::U128(value) => out.extend([U128].into_iter().chain(value.to_le_bytes())),
-            Value::I128(value) => out.extend([I128].into_iter().chain(value.to_le_bytes())),
-            Value::F64(value) => out.extend([F64].into_iter().chain(value.to_le_bytes())),
+            Value::Bool(value) => put_head(out, key, if value { TRUE } else { FALSE }, None),
+            Value::U64(value) => put_head(out, key, U64, Some(value)),
+            Value::I64(value) => put_head(out, key, I64, Some(varint::zigzag(value))),
+            Value::U128(value) => put_fixed(out, key, U128, &value.to_le_bytes()),
+            Value::I128(value) => put_fixed(out, key, I128, &value.to_le_bytes()),
+            Value::F64(value) => put_fixed(out, key, F64, &value.to_le_bytes()),
         }
     }
 
@@ -270,8 +289,7 @@ impl<'a> FieldWriter<'a> {
 
     #[inline]
     pub(crate) fn new(out: &'a mut Vec<u8>, key: u32, kind: TextKind, limit: usize) -> Self {
-        varint::put(out, key.into());
-        out.extend_from_slice(&[kind as u8, 0]);
+        put_head(out, key, kind as u8, Some(0));
         FieldWriter { start: out.len(), out, room: limit, cut: false }
     }
 

@@ -14,6 +14,7 @@
 //! Loss keeps a stream well formed. A call whose `Begin` is there has its `End`, and an entry has its exit. If a
 //! `Begin` is lost, so are the call's other records, and its children have the parent [`Parent::Lost`].
 
+mod call_map;
 mod definitions;
 mod distribution;
 mod fields;
@@ -23,9 +24,10 @@ pub(crate) mod varint;
 
 use std::io;
 
+pub(crate) use call_map::CallMap;
 pub use definitions::{Callsite, EventSite, Group, Process, Section};
-pub(crate) use distribution::{bucket_of, merge_buckets};
 pub use distribution::{Bucket, Distribution};
+pub(crate) use distribution::{bucket_of, merge_buckets};
 pub use fields::{ErrorChain, Field, Fields, Value};
 pub(crate) use fields::{FieldWriter, Keys, TextKind};
 pub(crate) use ids::long_duration;

@@ -9,6 +9,18 @@ pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// The bytes of a value below 2²⁸, as a little-endian word, and how many they are.
+#[inline(always)]
+pub(crate) fn short(value: u64) -> Option<(u32, usize)> {
+    if value < 0x80 {
+        return Some((value as u32, 1));
+    }
+    let value = u32::try_from(value).ok().filter(|value| value >> 28 == 0)?;
+    let spread = value & 0x7f | (value & 0x7f << 7) << 1 | (value & 0x7f << 14) << 2 | (value & 0x7f << 21) << 3;
+    let more = spread.ilog2() / 8;
+    Some((spread | 0x0080_8080 >> (8 * (3 - more)), more as usize + 1))
+}
+
 /// `None` if the bytes end first, or hold more than 64 bits.
 #[inline(always)]
 pub(crate) fn take(bytes: &mut &[u8]) -> Option<u64> {
@@ -27,13 +39,6 @@ pub(crate) fn take(bytes: &mut &[u8]) -> Option<u64> {
         }
     }
     None
-}
-
-/// Writes a length, then the bytes.
-#[inline]
-pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
 }
 
 #[inline]
@@ -68,6 +73,10 @@ mod tests {
             put(&mut out, value);
             assert_eq!(take(&mut &out[..]), Some(value));
             assert_eq!(take(&mut &out[..out.len() - 1]), None);
+            assert_eq!(
+                short(value).map(|(bytes, len)| bytes.to_le_bytes()[..len].to_vec()),
+                (out.len() <= 4).then_some(out)
+            );
             assert_eq!(unzigzag(zigzag(value as i64)), value as i64);
         }
     }

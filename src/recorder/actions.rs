@@ -4,15 +4,11 @@
 //! one call, the first is never on the later side of a collection.
 
 use super::batch::{self, HEADER, Header, kind};
-use super::lane::{Action, Entered, Lane, Need, Previous, Taken};
+use super::lane::{Action, Entered, Lane, Need, Previous, Taken, Within};
 use super::slots::{Live, Slot};
 use super::threads::Wait;
 use super::{Recorder, muted};
 use crate::record::{CallId, EventId, SectionId};
-use crate::stats::unlikely;
-
-/// A first entry is the call's Begin only if it follows the creation within this many nanoseconds.
-pub(super) const PROMPT_ENTRY: u64 = 1_000_000;
 
 /// What a new span is made of.
 #[derive(Clone, Copy)]
@@ -32,26 +28,48 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub(crate) fn begin(&self, key: u64, new: NewCall<'_>, parent: Option<&Slot>) {
-        self.in_own_lane(Wait::Always, #[inline(always)] |lane| {
-            self.lanes.hold(lane)?.begin(self, key, new, parent);
-            Some(())
+    pub(crate) fn begin(&self, key: u64, new: NewCall<'_>, parent: Within<'_>) {
+        if self
+            .try_act()
+            .and_then(
+                #[inline(always)]
+                |mut action| action.try_begin(self, key, new, parent),
+            )
+            .is_none()
+        {
+            self.begin_any(key, new.base, new.section, new.fields, parent);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn begin_any(&self, key: u64, base: SectionId, section: SectionId, fields: &[u8], parent: Within<'_>) {
+        self.in_own_lane(Wait::Always, |lane| {
+            self.lanes.hold(lane).map(|mut action| action.begin(self, key, NewCall { base, section, fields }, parent))
         });
     }
 
     #[inline(always)]
     pub(crate) fn enter(&self, slot: &Slot, key: u64) {
-        self.in_own_lane(Wait::UnlessFirstEntry(slot), #[inline(always)] |lane| {
+        self.try_enter(slot, key).unwrap_or_else(|| self.enter_any(slot, key));
+    }
+
+    #[inline(never)]
+    fn enter_any(&self, slot: &Slot, key: u64) {
+        self.in_own_lane(Wait::UnlessFirstEntry(slot), |lane| {
             let mut live = slot.lock(key)?;
-            self.lanes.hold(lane)?.enter(self, slot, &mut live, key);
-            Some(())
+            self.lanes.hold(lane).map(|mut action| action.enter(self, slot, &mut live, key))
         });
     }
 
     #[inline(always)]
     pub(crate) fn exit(&self, slot: &Slot, key: u64) {
-        let found = self.in_own_lane(Wait::Never, #[inline(always)] |lane| self.exit_in(lane, slot, key, kind::EXIT));
-        if found == Some(false) {
+        self.try_exit(slot, key).unwrap_or_else(|| self.exit_any(slot, key));
+    }
+
+    #[inline(never)]
+    fn exit_any(&self, slot: &Slot, key: u64) {
+        if self.in_own_lane(Wait::Never, |lane| self.exit_in(lane, slot, key, kind::EXIT)) == Some(false) {
             self.stray_exit(slot, key);
         }
     }
@@ -60,7 +78,7 @@ impl Recorder {
     #[inline(always)]
     fn exit_in(&self, lane: Taken<'_>, slot: &Slot, key: u64, kind: u8) -> Option<bool> {
         let mut live = slot.lock(key)?;
-        Some(self.lanes.hold(lane)?.exit(self, slot.call(), &mut live, kind))
+        Some(self.lanes.hold(lane)?.exit(self, slot.call().0, &mut live, kind))
     }
 
     /// This thread exits a span that it has not entered: the guard has come from another thread.
@@ -72,17 +90,17 @@ impl Recorder {
             self.in_own_lane(Wait::Never, |lane| {
                 let (section, mut action) = (slot.lock(key)?.call.section, self.lanes.hold(lane)?);
                 action.parts().1.count_stray_exit(section);
-                action.add(self, kind::STRAY_EXIT, 0, Some(slot), &[]);
+                action.add(self, kind::STRAY_EXIT, 0, Within::Call(slot), &[]);
                 Some(())
             });
         }
     }
 
     /// Takes one entry of the call off the stack of whichever thread has one. Says whether there was any.
-    #[cold]
-    #[inline(never)]
     fn exit_anywhere(&self, slot: &Slot, key: u64, kind: u8) -> bool {
-        let Some(likely) = slot.lock(key).filter(|live| live.call.inside > 0).map(|live| live.lane) else { return false };
+        let Some(likely) = slot.lock(key).filter(|live| live.call.inside > 0).map(|live| live.lane) else {
+            return false;
+        };
         let exit = |lane: &Lane| self.exit_in(lane.visit(), slot, key, kind) == Some(true);
         muted(|| self.lanes.get(likely as usize).is_some_and(exit) || self.lanes.all().any(exit))
     }
@@ -93,50 +111,40 @@ impl Recorder {
             let (taken, slot) = (lane.visit(), self.find(key));
             let mut live = slot.and_then(|slot| slot.lock(key).filter(|_| slot.call().0 == call));
             // The call has no slot while a newer one with the same id has borrowed it.
-            let (mut stand_in, lost) = (Live::default(), live.is_some() && slot.is_some_and(|slot| slot.call().1));
+            let mut stand_in = Live::default();
             let live = live.as_deref_mut().unwrap_or(&mut stand_in);
-            self.lanes.hold(taken).map(|mut action| action.exit(self, (call, lost), live, kind::EXIT));
+            self.lanes.hold(taken).map(|mut action| action.exit(self, call, live, kind::EXIT));
         }
     }
 
     #[inline(always)]
     pub(crate) fn close(&self, slot: &Slot, key: u64) {
-        if self.try_close(slot, key, false) == Some(false) {
-            self.close_entered(slot, key);
+        if self.try_close(slot, key).is_none() {
+            self.close_any(slot, key);
         }
     }
 
-    /// Says whether it did. It does not while a thread is inside the call, unless it is told to `insist`.
-    #[inline(always)]
-    fn try_close(&self, slot: &Slot, key: u64, insist: bool) -> Option<bool> {
-        self.in_own_lane(Wait::Never, #[inline(always)] |lane| {
+    #[inline(never)]
+    fn close_any(&self, slot: &Slot, key: u64) {
+        // A span whose guard was forgotten closes while it is entered.
+        while self.exit_anywhere(slot, key, kind::EXIT) {}
+        self.in_own_lane(Wait::Never, |lane| {
             let mut live = slot.lock(key)?;
-            if live.call.inside > 0 && !insist {
-                return Some(false);
-            }
             self.lanes.hold(lane)?.close(self, slot, &mut live);
             self.slots.release(slot, &mut live);
-            Some(true)
-        })
+            Some(())
+        });
     }
 
-    /// A guard was forgotten, so the span closes while it is entered.
-    #[cold]
-    #[inline(never)]
-    fn close_entered(&self, slot: &Slot, key: u64) {
-        while self.exit_anywhere(slot, key, kind::EXIT) {}
-        self.try_close(slot, key, true);
-    }
-
-    #[inline(always)]
-    pub(crate) fn event(&self, event: EventId, is_error: bool, parent: Option<&Slot>, fields: &[u8]) {
-        self.in_own_lane(Wait::Always, #[inline(always)] |lane| {
-            if is_error && let Some(mut live) = parent.and_then(|slot| slot.lock(slot.key())) {
-                live.call.failed = true;
-            }
+    #[inline]
+    pub(crate) fn event(&self, event: EventId, is_error: bool, parent: Within<'_>, fields: &[u8]) {
+        self.in_own_lane(Wait::Always, |lane| {
             let mut action = self.lanes.hold(lane)?;
             action.parts().1.count_event(event);
-            action.add(self, kind::EVENT, event.0, parent, fields);
+            let parent = action.add(self, kind::EVENT, event.0, parent, fields);
+            if is_error && let Some(mut live) = parent.and_then(|key| self.find(key)?.lock(key)) {
+                live.call.failed = true;
+            }
             Some(())
         });
     }
@@ -153,7 +161,7 @@ impl Recorder {
                 action.state().previous = Previous::OTHER;
                 action.refer_to(self, slot);
             } else {
-                action.add(self, kind::FIELDS, 0, Some(slot), fields);
+                action.add(self, kind::FIELDS, 0, Within::Call(slot), fields);
             }
             Some(())
         });
@@ -175,18 +183,19 @@ impl Recorder {
 
 impl Action<'_> {
     #[inline(always)]
-    pub(super) fn begin(&mut self, recorder: &Recorder, key: u64, new: NewCall<'_>, parent: Option<&Slot>) {
+    pub(super) fn begin(&mut self, recorder: &Recorder, key: u64, new: NewCall<'_>, parent: Within<'_>) {
         let NewCall { base, section, fields } = new;
         let (slot, mut live) = recorder.slots.claim(key);
         let id = self.new_call(recorder);
         self.read_clock();
-        let (parent_word, parent) = match parent.map(|parent| (self.refer_to(recorder, parent), parent.key())) {
+        let (parent_word, parent) = match self.within(recorder, parent) {
             None => (batch::ROOT, 0),
-            Some(((call, lost), key)) => (if lost { batch::LOST_PARENT } else { call.0 }, key),
+            Some((call, key, lost)) => (if lost { batch::LOST_PARENT } else { call.0 }, key),
         };
         let (state, sheet, _) = self.parts();
         let (time, shadows) = (state.time, live.shadows);
-        *live = Live { call: state.times.begin(sheet, section, time), base, section, lane: state.index, parent, shadows };
+        *live =
+            Live { call: state.times.begin(sheet, section, time), base, section, lane: state.index, parent, shadows };
         state.previous = Previous::created(id);
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
         let written = self.write(recorder, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields);
@@ -197,36 +206,45 @@ impl Action<'_> {
     fn enter(&mut self, recorder: &Recorder, slot: &Slot, live: &mut Live, key: u64) {
         let (time, (call, lost)) = (self.time_in(recorder, live), slot.call());
         let (state, sheet, batch) = self.parts();
-        let previous = std::mem::replace(&mut state.previous, Previous::OTHER);
-        let is_first = !live.call.was_entered;
-        if is_first {
+        let is_begin = !live.call.was_entered && state.is_prompt_entry(slot, live, time);
+        state.previous = Previous::OTHER;
+        if !live.call.was_entered {
             state.times.start(sheet, live.base, time, || recorder.declarations.starts(live.base));
         }
-        let written = if is_first && previous == Previous::created(call) && time - live.call.begin <= PROMPT_ENTRY && slot.last_mention().is_none() {
+        let written = if is_begin {
             live.call.begin = time;
             match batch.last_entry::<{ HEADER + 16 }>() {
                 _ if lost => {}
                 Some(begin) => batch::set_entered(begin, time),
-                None => _ = self.write(recorder, Need::Closing, Header { kind: kind::FIRST_ENTER, id: 0, time, call }, [], &[]),
+                None => {
+                    _ = self.write(
+                        recorder,
+                        Need::Closing,
+                        Header { kind: kind::FIRST_ENTER, id: 0, time, call },
+                        [],
+                        &[],
+                    )
+                }
             }
             !lost
         } else {
             self.write_unless(recorder, lost, Need::Optional, Header { kind: kind::ENTER, id: 0, time, call }, &[])
         };
         let (state, sheet, _) = self.parts();
-        state.times.enter(sheet, call, &mut live.call, time, Entered { key, written });
+        state.times.enter(sheet, call, &mut live.call, time, Entered { key, written, lost });
     }
 
     /// Says whether the call was on this lane's stack.
     #[inline(always)]
-    fn exit(&mut self, recorder: &Recorder, (call, lost): (CallId, bool), live: &mut Live, kind: u8) -> bool {
-        if !self.state().times.frames().iter().rev().any(|frame| frame.call == call) {
-            unlikely();
+    fn exit(&mut self, recorder: &Recorder, call: CallId, live: &mut Live, kind: u8) -> bool {
+        if !self.state().times.has(call) {
             return false;
         }
         let time = self.time_in(recorder, live);
         let (state, sheet, _) = self.parts();
-        let written = state.times.exit(sheet, call, &mut live.call, time).is_some_and(|entered| entered.written);
+        let Some(Entered { written, lost, .. }) = state.times.exit(sheet, call, &mut live.call, time) else {
+            return false;
+        };
         state.previous = if kind == kind::EXIT && (written || lost) { Previous::exited(call) } else { Previous::OTHER };
         if kind == kind::STRAY_EXIT {
             sheet.count_stray_exit(live.call.section);
@@ -252,7 +270,7 @@ impl Action<'_> {
             end = self.close_apart(recorder, slot, live);
         }
         let (state, sheet, _) = self.parts();
-        if live.parent != 0 && state.top().is_none_or(|(_, top)| top != live.parent) {
+        if state.is_outside(live.parent) {
             recorder.mention(live.parent, state.time);
         }
         state.times.end(sheet, &live.call, live.section, end);
@@ -275,13 +293,16 @@ impl Action<'_> {
         self.write_unless(recorder, lost, Need::Closing, header, &end.to_le_bytes());
     }
 
+    /// Gives the key of the call that it is part of.
     #[inline(always)]
-    fn add(&mut self, recorder: &Recorder, kind: u8, id: u32, call: Option<&Slot>, fields: &[u8]) {
+    fn add(&mut self, recorder: &Recorder, kind: u8, id: u32, parent: Within<'_>, fields: &[u8]) -> Option<u64> {
         self.state().previous = Previous::OTHER;
         self.read_clock();
-        let (call, lost) = call.map_or((CallId(batch::ROOT), false), |slot| self.refer_to(recorder, slot));
+        let parent = self.within(recorder, parent);
+        let (call, _, lost) = parent.unwrap_or((CallId(batch::ROOT), 0, false));
         let header = Header { kind, id, time: self.state().time, call };
         self.write_unless(recorder, lost, Need::Optional, header, fields);
+        parent.map(|(_, key, _)| key)
     }
 }
 

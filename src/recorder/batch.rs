@@ -12,10 +12,13 @@
 //! | 16 | `u64` call |
 
 use super::Pool;
+use crate::os;
 use crate::record::{CallId, SectionId};
 
 pub(super) const HEADER: usize = 24;
 pub(super) const LONGEST_PAYLOAD: usize = (1 << 24) - 1;
+/// The worker's core read this memory last, and a write that has to fetch it holds up the next lock.
+const PREFETCH: usize = 512;
 /// In place of a parent's id.
 pub(super) const ROOT: u64 = 0;
 pub(super) const LOST_PARENT: u64 = u64::MAX;
@@ -97,12 +100,13 @@ pub(super) fn set_ended(entry: &mut [u8], moved: u32) {
 #[derive(Debug, Default)]
 pub(super) struct Chunk {
     pub(super) memory: Box<[u8]>,
-    pub(super) len: usize,
+    /// Offsets are narrow, so that sums of them need no check for overflow.
+    len: u32,
 }
 
 impl Chunk {
     pub(super) fn entries(&self) -> &[u8] {
-        &self.memory[..self.len]
+        &self.memory[..self.len as usize]
     }
 }
 
@@ -110,26 +114,33 @@ impl Chunk {
 pub(super) struct Batch {
     current: Chunk,
     /// How far `try_write` may fill `current`. Zero if it must not.
-    limit: usize,
+    limit: u32,
     /// Whether `current` was taken beyond the budget, only to close what is open.
     is_overdrawn: bool,
     /// Where the last entry starts.
-    last: usize,
+    last: u32,
     full: Vec<Chunk>,
     pub(super) lost: u64,
 }
 
 impl Batch {
+    /// Whether `try_write` will take a payload of `len` bytes.
+    #[inline(always)]
+    pub(super) fn has_room(&self, len: usize) -> bool {
+        self.current.len as usize + HEADER + len <= self.limit as usize
+    }
+
     /// Writes an entry if that needs no decision, and says whether it did.
     #[inline(always)]
     pub(super) fn try_write<const WORDS: usize>(&mut self, header: Header, words: [u64; WORDS], bytes: &[u8]) -> bool {
-        self.current.len + HEADER + 8 * WORDS + bytes.len() <= self.limit && self.put(header, &words, bytes)
+        self.has_room(8 * WORDS + bytes.len()) && self.put(header, &words, bytes)
     }
 
     #[inline(always)]
     fn put(&mut self, header: Header, words: &[u64], bytes: &[u8]) -> bool {
-        let (start, payload) = (self.current.len, 8 * words.len() + bytes.len());
+        let (start, payload) = (self.current.len as usize, 8 * words.len() + bytes.len());
         let Some(entry) = self.current.memory.get_mut(start..start + HEADER + payload) else { return false };
+        os::prefetch_for_write(entry.as_ptr().wrapping_add(PREFETCH));
         let (fixed, rest) = entry.split_at_mut(HEADER + 8 * words.len());
         let first = u64::from(header.kind) | (payload as u64) << 8 | u64::from(header.id) << 32;
         let (places, _) = fixed.as_chunks_mut();
@@ -138,7 +149,7 @@ impl Batch {
         if !bytes.is_empty() {
             rest.copy_from_slice(bytes);
         }
-        (self.last, self.current.len) = (start, start + HEADER + payload);
+        (self.last, self.current.len) = (start as u32, (start + HEADER + payload) as u32);
         true
     }
 
@@ -149,7 +160,7 @@ impl Batch {
 
     /// Whether a new record with a payload of `len` bytes can be written within the budget.
     pub(super) fn admits(&self, pool: &Pool, len: usize) -> bool {
-        let fits = self.current.len + HEADER + len <= self.current.memory.len() && !self.is_overdrawn;
+        let fits = self.current.len as usize + HEADER + len <= self.current.memory.len() && !self.is_overdrawn;
         fits || (len <= LONGEST_PAYLOAD && pool.admits(HEADER + len))
     }
 
@@ -158,19 +169,19 @@ impl Batch {
         let len = HEADER + 8 * words.len() + bytes.len();
         if !self.put(header, words, bytes) {
             self.is_overdrawn = !pool.admits(len);
-            let next = Chunk { memory: pool.take(len, self.current.len), len: 0 };
+            let next = Chunk { memory: pool.take(len, self.current.len as usize), len: 0 };
             self.full.extend(Some(std::mem::replace(&mut self.current, next)).filter(|old| old.len > 0));
             self.put(header, words, bytes);
         } else if self.is_overdrawn {
             self.is_overdrawn = !pool.admits(0);
         }
-        self.limit = if self.is_overdrawn { 0 } else { self.current.memory.len() };
+        self.limit = if self.is_overdrawn { 0 } else { self.current.memory.len() as u32 };
     }
 
     /// The lane's last entry, unless the worker has it already.
     #[inline(always)]
     pub(super) fn last_entry<const LEN: usize>(&mut self) -> Option<&mut [u8; LEN]> {
-        self.current.memory.get_mut(self.last..self.last + LEN)?.try_into().ok()
+        self.current.memory.get_mut(self.last as usize..self.last as usize + LEN)?.try_into().ok()
     }
 
     /// Takes the chunks out, in order.

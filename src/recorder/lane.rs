@@ -9,8 +9,10 @@ use super::slots::{Live, Slot};
 use super::{Pool, Recorder};
 use crate::os::ThreadClock;
 use crate::record::{CallId, ThreadId};
-use crate::stats::{Sheet, ThreadTimes, unlikely};
+use crate::stats::{Sheet, ThreadTimes};
 
+/// A first entry is the call's Begin only if it follows the creation within this many nanoseconds.
+pub(super) const PROMPT_ENTRY: u64 = 1_000_000;
 /// Ids are taken from the shared counter this many at a time.
 const CALL_BLOCK: u64 = 4096;
 
@@ -25,6 +27,8 @@ pub(super) struct Entered {
     pub(super) key: u64,
     /// Whether the entry is on the timeline, so that its exit must be too.
     pub(super) written: bool,
+    /// Whether the call's Begin was lost.
+    pub(super) lost: bool,
 }
 
 /// The thread's previous action, where the next one can be joined to it.
@@ -81,11 +85,46 @@ impl State {
     pub(super) fn top(&self) -> Option<(CallId, u64)> {
         self.times.frames().last().map(|top| (top.call, top.extra.key))
     }
+
+    /// Whether there is a `parent`, by its key, and the thread is not right inside it.
+    #[inline(always)]
+    pub(super) fn is_outside(&self, parent: u64) -> bool {
+        parent != 0 && self.top().is_none_or(|(_, top)| top != parent)
+    }
+
+    /// Whether a call's first entry, at `time`, is its Begin.
+    #[inline(always)]
+    pub(super) fn is_prompt_entry(&self, slot: &Slot, live: &Live, time: u64) -> bool {
+        self.previous == Previous::created(slot.call().0)
+            && time - live.call.begin <= PROMPT_ENTRY
+            && slot.last_mention().is_none()
+    }
+
+    #[inline(always)]
+    pub(super) fn try_new_call(&mut self) -> Option<CallId> {
+        self.calls.next().map(CallId)
+    }
 }
 
 impl Private for State {
     fn set_resets(&mut self, resets: u64) {
         self.times.set_resets(resets);
+    }
+}
+
+/// What a new span or an event is part of.
+#[derive(Clone, Copy)]
+pub(crate) enum Within<'a> {
+    Nothing,
+    /// The current span of the thread's own stack, if it has one.
+    Current,
+    Call(&'a Slot),
+}
+
+impl<'a> From<Option<&'a Slot>> for Within<'a> {
+    #[inline(always)]
+    fn from(slot: Option<&'a Slot>) -> Self {
+        slot.map_or(Within::Nothing, Within::Call)
     }
 }
 
@@ -106,6 +145,14 @@ impl Action<'_> {
     }
 
     #[inline(always)]
+    pub(super) fn try_read_clock(&mut self) -> Option<u64> {
+        let (state, sheet, _) = self.parts();
+        let now = state.clock.try_now().filter(|&now| now >= state.time)?;
+        (state.time, sheet.latest) = (now, now);
+        Some(now)
+    }
+
+    #[inline]
     pub(super) fn read_clock(&mut self) -> u64 {
         let (state, sheet, _) = self.parts();
         let now = state.clock.now().max(state.time);
@@ -140,6 +187,21 @@ impl Action<'_> {
         self.order_after(recorder, live.call.latest)
     }
 
+    /// Prepares a record that is part of `parent`. Gives that call's id and key, and whether its Begin was lost.
+    #[inline(always)]
+    pub(super) fn within(&mut self, recorder: &Recorder, parent: Within<'_>) -> Option<(CallId, u64, bool)> {
+        match parent {
+            Within::Nothing => None,
+            Within::Current => {
+                self.state().times.current().map(|frame| (frame.call, frame.extra.key, frame.extra.lost))
+            }
+            Within::Call(slot) => {
+                let (call, lost) = self.refer_to(recorder, slot);
+                Some((call, slot.key(), lost))
+            }
+        }
+    }
+
     /// Prepares a record that refers to another call. Gives that call's id, and whether its Begin was lost.
     #[inline(always)]
     pub(super) fn refer_to(&mut self, recorder: &Recorder, slot: &Slot) -> (CallId, bool) {
@@ -152,22 +214,25 @@ impl Action<'_> {
         (call, lost)
     }
 
-    #[inline(always)]
     pub(super) fn new_call(&mut self, recorder: &Recorder) -> CallId {
-        let calls = &mut self.state().calls;
-        if calls.start == calls.end {
-            unlikely();
+        self.state().try_new_call().unwrap_or_else(|| {
             // Relaxed: the blocks only have to differ.
             let first = recorder.next_call.fetch_add(CALL_BLOCK, Relaxed);
-            *calls = first..first + CALL_BLOCK;
-        }
-        calls.start += 1;
-        CallId(calls.start - 1)
+            self.state().calls = first + 1..first + CALL_BLOCK;
+            CallId(first)
+        })
     }
 
     /// Writes a record or counts it as lost, and says whether it was written. With no timeline, all count as written.
     #[inline(always)]
-    pub(super) fn write<const WORDS: usize>(&mut self, recorder: &Recorder, need: Need, header: Header, words: [u64; WORDS], bytes: &[u8]) -> bool {
+    pub(super) fn write<const WORDS: usize>(
+        &mut self,
+        recorder: &Recorder,
+        need: Need,
+        header: Header,
+        words: [u64; WORDS],
+        bytes: &[u8],
+    ) -> bool {
         let (state, _, batch) = self.parts();
         if batch.try_write(header, words, bytes) || !state.has_timeline {
             return true;
@@ -178,7 +243,14 @@ impl Action<'_> {
 
     /// As `write`, but a record whose call or entry `is_lost` is dropped too.
     #[inline(always)]
-    pub(super) fn write_unless(&mut self, recorder: &Recorder, is_lost: bool, need: Need, header: Header, bytes: &[u8]) -> bool {
+    pub(super) fn write_unless(
+        &mut self,
+        recorder: &Recorder,
+        is_lost: bool,
+        need: Need,
+        header: Header,
+        bytes: &[u8],
+    ) -> bool {
         if is_lost { self.lose() } else { self.write(recorder, need, header, [], bytes) }
     }
 

@@ -104,12 +104,17 @@ impl<P, S, B> Held<'_, P, S, B> {
 }
 
 impl<P, S, B> Lane<P, S, B> {
-    /// For the lane's own thread, which waits only for a visitor. `None` if that thread holds the lane already.
+    /// For the lane's own thread.
     #[inline(always)]
-    pub(super) fn take(&self) -> Option<Taken<'_, P, S, B>> {
+    pub(super) fn try_take(&self) -> Option<Taken<'_, P, S, B>> {
         // SeqCst, here and in `collect`: either the action sees the flip, or the collector sees the lane taken.
-        let is_taken = self.state.compare_exchange(FREE, OWNED, SeqCst, Relaxed).is_ok() || self.wait_for(OWNED);
-        is_taken.then(|| Taken(self))
+        self.state.compare_exchange(FREE, OWNED, SeqCst, Relaxed).is_ok().then(|| Taken(self))
+    }
+
+    /// For the lane's own thread, which waits only for a visitor. `None` if that thread holds the lane already.
+    #[inline]
+    pub(super) fn take(&self) -> Option<Taken<'_, P, S, B>> {
+        self.try_take().or_else(|| self.wait_for(OWNED).then(|| Taken(self)))
     }
 
     /// For any other thread.
@@ -176,6 +181,12 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
         (id == self.id).then(|| unsafe { &*lane.cast() })
     }
 
+    /// Starts an action, unless it is the lane's first in this phase.
+    #[inline(always)]
+    pub(super) fn try_hold<'a>(&self, taken: Taken<'a, P, S, B>) -> Option<Held<'a, P, S, B>> {
+        (taken.0.seen.load(Relaxed) == self.phase.0.load(SeqCst)).then(|| Held(taken))
+    }
+
     /// Starts an action in one of these lanes, unless they are closed.
     #[inline(always)]
     pub(super) fn hold<'a>(&self, taken: Taken<'a, P, S, B>) -> Option<Held<'a, P, S, B>> {
@@ -212,8 +223,15 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
     }
 
     /// The caller holds the lock of this kind of side.
-    fn collect<T>(&self, bit: u64, add: u64, sides: impl Fn(&Lane<P, S, B>) -> &[Padded<UnsafeCell<T>>; 2], mut take: impl FnMut(usize, &mut T)) -> usize {
-        let (Ok(old) | Err(old)) = self.phase.0.fetch_update(SeqCst, SeqCst, |phase| Some((phase ^ bit).wrapping_add(FLIP + add)));
+    fn collect<T>(
+        &self,
+        bit: u64,
+        add: u64,
+        sides: impl Fn(&Lane<P, S, B>) -> &[Padded<UnsafeCell<T>>; 2],
+        mut take: impl FnMut(usize, &mut T),
+    ) -> usize {
+        let (Ok(old) | Err(old)) =
+            self.phase.0.fetch_update(SeqCst, SeqCst, |phase| Some((phase ^ bit).wrapping_add(FLIP + add)));
         let side = usize::from(old & bit != 0);
         for (index, lane) in self.all().enumerate() {
             let mut tries = 0u32;

@@ -5,8 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
 use super::Pool;
-use super::actions::PROMPT_ENTRY;
 use super::batch::{self, Batch, Chunk, HEADER, Header, kind};
+use super::lane::PROMPT_ENTRY;
 use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId, Timestamp};
 
 /// A creation younger than this may still be joined by its entry. The margin is for clock skew.

@@ -15,6 +15,7 @@ mod outputs;
 mod pool;
 mod slots;
 mod threads;
+mod usual;
 mod worker;
 
 use std::sync::atomic::AtomicU64;
@@ -22,6 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) use actions::NewCall;
 pub(crate) use declarations::Declarations;
+pub(crate) use lane::Within;
 pub(crate) use outputs::{Failure, Output};
 pub(crate) use pool::Pool;
 pub(crate) use slots::Slot;

@@ -8,9 +8,10 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
+use once_cell::race::OnceBox;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 
@@ -26,7 +27,6 @@ const FIRST_LEVEL: usize = 64;
 const LEVELS: usize = 12;
 /// No `tracing` id is zero.
 const EMPTY: u64 = 0;
-const LOST: u64 = 1 << 63;
 
 /// What is known of an open call, under its slot's lock.
 #[derive(Clone, Copy, Debug)]
@@ -60,22 +60,13 @@ pub(super) type Locked<'a> = SpinMutexGuard<'a, Live, Yield>;
 #[derive(Default)]
 pub(crate) struct Slot {
     key: AtomicU64,
-    /// The call's id, and `LOST` if its Begin was dropped.
     call: AtomicU64,
+    /// Whether the call's Begin was dropped.
+    lost: AtomicBool,
     /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
     mentioned: AtomicU64,
     live: SpinMutex<Live, Yield>,
-    next: OnceLock<Box<Slot>>,
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        // A loop, since a chain can be longer than the stack is deep.
-        let mut next = self.next.take();
-        while let Some(mut slot) = next {
-            next = slot.next.take();
-        }
-    }
+    next: OnceBox<Slot>,
 }
 
 impl Slot {
@@ -87,8 +78,7 @@ impl Slot {
     /// The call, and whether its Begin was lost.
     #[inline(always)]
     pub(super) fn call(&self) -> (CallId, bool) {
-        let word = self.call.load(Relaxed);
-        (CallId(word & !LOST), word & LOST != 0)
+        (CallId(self.call.load(Relaxed)), self.lost.load(Relaxed))
     }
 
     /// `None` if the call has ended since it was found.
@@ -96,6 +86,21 @@ impl Slot {
     pub(super) fn lock(&self, key: u64) -> Option<Locked<'_>> {
         let live = self.live.lock();
         (self.key() == key).then_some(live)
+    }
+
+    #[inline(always)]
+    pub(super) fn try_lock(&self, key: u64) -> Option<Locked<'_>> {
+        self.live.try_lock().filter(|_| self.key() == key)
+    }
+
+    /// For a new span, which no other thread has yet.
+    pub(super) fn set_lost(&self) {
+        self.lost.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn free(&self) {
+        self.key.store(EMPTY, Relaxed);
     }
 
     /// Notes that a record refers to the call from outside it, so that its End is ordered after that record.
@@ -114,7 +119,8 @@ impl Slot {
     /// Makes a claimed slot findable.
     #[inline(always)]
     pub(super) fn open(&self, key: u64, call: CallId, lost: bool, time: u64) {
-        self.call.store(call.0 | if lost { LOST } else { 0 }, Relaxed);
+        self.call.store(call.0, Relaxed);
+        self.lost.store(lost, Relaxed);
         self.mentioned.store(time << 1, Relaxed);
         self.key.store(key, Relaxed);
     }
@@ -160,12 +166,12 @@ impl Shard {
 }
 
 fn chain(level: &[Slot], key: u64) -> impl Iterator<Item = &Slot> {
-    std::iter::successors(level.get(key as usize & (level.len() - 1)), |slot| slot.next.get().map(Box::as_ref))
+    std::iter::successors(level.get(key as usize & (level.len() - 1)), |slot| slot.next.get())
 }
 
 /// A call that has lent its slot to a newer one with the same id.
 struct Shadowed {
-    call: u64,
+    call: (CallId, bool),
     mentioned: u64,
     live: Live,
 }
@@ -203,16 +209,17 @@ impl Slots {
         self.shards[shard_of(key)].levels().filter_map(|level| chain(level, key).find(|slot| slot.key() == key)).last()
     }
 
-    /// A locked slot for a new call. Its `shadows` is set if it was lent by an open call with the same id.
+    /// The slot that a new call belongs in, locked, if it is free.
     #[inline(always)]
-    pub(super) fn claim(&self, key: u64) -> (&Slot, Locked<'_>) {
-        let home = self.tops[shard_of(key)].home(key);
-        home.and_then(|(home, _)| try_claim(home)).unwrap_or_else(|| self.claim_elsewhere(key))
+    pub(super) fn try_claim(&self, key: u64) -> Option<(&Slot, Locked<'_>)> {
+        try_claim(self.tops[shard_of(key)].home(key)?.0)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn claim_elsewhere(&self, key: u64) -> (&Slot, Locked<'_>) {
+    /// A locked slot for a new call. Its `shadows` is set if it was lent by an open call with the same id.
+    pub(super) fn claim(&self, key: u64) -> (&Slot, Locked<'_>) {
+        if let Some(claimed) = self.try_claim(key) {
+            return claimed;
+        }
         if let Some(lent) = self.search(key).and_then(|slot| Some((slot, self.shadow(slot, key)?))) {
             return lent;
         }
@@ -239,7 +246,7 @@ impl Slots {
     #[cold]
     fn shadow<'a>(&self, slot: &'a Slot, key: u64) -> Option<Locked<'a>> {
         let mut live = slot.lock(key)?;
-        let older = Shadowed { call: slot.call.load(Relaxed), mentioned: slot.mentioned.load(Relaxed), live: *live };
+        let older = Shadowed { call: slot.call(), mentioned: slot.mentioned.load(Relaxed), live: *live };
         lock(&self.shadowed).entry(key).or_default().push(older);
         live.shadows = true;
         Some(live)
@@ -248,7 +255,7 @@ impl Slots {
     /// Frees the slot of a call that has ended, or gives it back to the call that lent it.
     #[inline(always)]
     pub(super) fn release(&self, slot: &Slot, live: &mut Live) {
-        if live.shadows { self.restore(slot, live) } else { slot.key.store(EMPTY, Relaxed) }
+        if live.shadows { self.restore(slot, live) } else { slot.free() }
     }
 
     #[cold]
@@ -256,7 +263,7 @@ impl Slots {
         let mut shadowed = lock(&self.shadowed);
         let mut waiting = shadowed.remove(&slot.key()).unwrap_or_default();
         if let Some(older) = waiting.pop() {
-            slot.call.store(older.call, Relaxed);
+            slot.open(slot.key(), older.call.0, older.call.1, 0);
             slot.mentioned.store(older.mentioned, Relaxed);
             *live = older.live;
         }
@@ -266,7 +273,7 @@ impl Slots {
 
 #[inline(always)]
 fn try_claim(slot: &Slot) -> Option<(&Slot, Locked<'_>)> {
-    slot.live.try_lock().filter(|_| slot.key() == EMPTY).map(|live| (slot, live))
+    slot.try_lock(EMPTY).map(|live| (slot, live))
 }
 
 #[cfg(test)]

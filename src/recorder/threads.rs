@@ -77,63 +77,61 @@ pub(super) enum Wait<'a> {
 impl Recorder {
     /// Runs `action` with the calling thread's lane, unless the thread is muted or is inside an action already.
     #[inline(always)]
-    pub(super) fn in_own_lane<R>(&self, wait: Wait<'_>, action: impl Fn(Taken<'_>) -> Option<R>) -> Option<R> {
-        match self.lanes.remembered() {
-            Some(lane) => action(lane.take()?),
-            None => self.in_lane_to_be_found(wait, action),
-        }
-    }
-
-    /// A second copy of `action`, so that the first has nothing to do before or after it.
-    #[cold]
-    #[inline(never)]
-    fn in_lane_to_be_found<R>(&self, wait: Wait<'_>, action: impl Fn(Taken<'_>) -> Option<R>) -> Option<R> {
-        let (index, is_borrowed) = self.find_lane(wait)?;
-        let result = self.lanes.get(index).and_then(Lane::take).and_then(action);
-        if is_borrowed {
+    pub(super) fn in_own_lane<R>(&self, wait: Wait<'_>, action: impl FnOnce(Taken<'_>) -> Option<R>) -> Option<R> {
+        let (lane, borrowed) = self.lanes.remembered().map(|lane| (lane, None)).or_else(|| self.look_for_lane(wait))?;
+        let result = lane.take().and_then(action);
+        if let Some(index) = borrowed {
             muted(|| self.put_back(index));
         }
         result
     }
 
-    /// The thread's lane, and whether it only borrows that because it is ending.
-    fn find_lane(&self, wait: Wait<'_>) -> Option<(usize, bool)> {
+    /// The thread's lane, and its index if the thread only borrows it because it is ending.
+    #[cold]
+    fn look_for_lane(&self, wait: Wait<'_>) -> Option<(&Lane, Option<usize>)> {
         if is_muted() {
             return None;
         }
         let Some(index) = muted(|| self.attach()) else {
             let borrowed = muted(|| lock(&self.idle_lanes).borrowed.remove(&os::thread_id()));
-            return Some((borrowed.unwrap_or_else(|| muted(|| self.take_lane(None))), true));
+            let index = borrowed.unwrap_or_else(|| muted(|| self.take_lane(None)));
+            return Some((self.lanes.get(index)?, Some(index)));
         };
+        let lane = self.lanes.get(index)?;
         if let Some(pool) = self.pool.as_ref().filter(|pool| pool.must_wait()) {
             // The worker waits for a lane that is held, so a thread that holds its own must not wait for the worker.
-            drop(self.lanes.get(index)?.take()?);
+            drop(lane.take()?);
             match wait {
-                Wait::UnlessFirstEntry(slot) if slot.lock(slot.key()).is_some_and(|live| live.call.was_entered) => pool.wait(),
+                Wait::UnlessFirstEntry(slot) if slot.lock(slot.key()).is_some_and(|live| live.call.was_entered) => {
+                    pool.wait()
+                }
                 Wait::Always => pool.wait(),
-                _ => return Some((index, false)),
+                _ => return Some((lane, None)),
             }
         }
         self.lanes.remember(index);
-        Some((index, false))
+        Some((lane, None))
     }
 
     fn attach(&self) -> Option<usize> {
         let attach = |attachments: &RefCell<Vec<Attachment>>| {
             let mut attachments = attachments.borrow_mut();
-            attachments.iter().find(|known| known.recorder.ptr_eq(&self.this)).map(|known| known.lane).unwrap_or_else(|| {
-                attachments.retain(|known| known.recorder.strong_count() > 0);
-                let lane = self.take_lane(std::thread::current().name());
-                attachments.push(Attachment { recorder: self.this.clone(), lane });
-                lane
-            })
+            attachments.iter().find(|known| known.recorder.ptr_eq(&self.this)).map(|known| known.lane).unwrap_or_else(
+                || {
+                    attachments.retain(|known| known.recorder.strong_count() > 0);
+                    let lane = self.take_lane(std::thread::current().name());
+                    attachments.push(Attachment { recorder: self.this.clone(), lane });
+                    lane
+                },
+            )
         };
         ATTACHMENTS.try_with(attach).ok()
     }
 
     fn take_lane(&self, name: Option<&str>) -> usize {
         let free = lock(&self.idle_lanes).free.pop();
-        let index = free.unwrap_or_else(|| self.lanes.add(|index| State::new(index, self), self.shared.clone().map(Sheet::under)));
+        let index = free
+            .unwrap_or_else(|| self.lanes.add(|index| State::new(index, self), self.shared.clone().map(Sheet::under)));
         if let Some(mut action) = self.lanes.get(index).and_then(|lane| self.lanes.hold(lane.visit())) {
             let name = name.map(|name| FieldWriter::shorten(name, LONGEST_NAME).to_owned());
             action.start_thread(self, ThreadId(os::thread_id()), name);
@@ -144,7 +142,7 @@ impl Recorder {
     fn leave_lane(&self, index: usize) {
         if let Some(lane) = self.lanes.get(index) {
             self.exit_all(lane);
-            self.lanes.hold(lane.visit()).map(|mut action| action.end_thread(self));
+            self.lanes.hold(lane.visit()).into_iter().for_each(|mut action| action.end_thread(self));
             lock(&self.idle_lanes).free.push(index);
         }
     }

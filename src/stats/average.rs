@@ -25,7 +25,8 @@ impl Averages {
     /// Gives the new state, for the sheet.
     #[inline(always)]
     pub(super) fn add(&mut self, sample: f64, Weights(old, new): &Weights) -> Averages {
-        let mut values = [old[RUN] * self.values[RUN] + new * sample, old[SINCE_RESET] * self.values[SINCE_RESET] + new * sample];
+        let mut values =
+            [old[RUN] * self.values[RUN] + new * sample, old[SINCE_RESET] * self.values[SINCE_RESET] + new * sample];
         if self.samples[SINCE_RESET] == 0 {
             unlikely();
             values = [if self.samples[RUN] == 0 { sample } else { values[RUN] }, sample];
@@ -43,7 +44,8 @@ impl Averages {
     pub(super) fn merge(&mut self, other: &Averages) {
         for which in [RUN, SINCE_RESET].into_iter().filter(|&which| other.samples[which] > 0) {
             self.samples[which] += other.samples[which];
-            self.values[which] += (other.values[which] - self.values[which]) * (other.samples[which] as f64 / self.samples[which] as f64);
+            self.values[which] +=
+                (other.values[which] - self.values[which]) * (other.samples[which] as f64 / self.samples[which] as f64);
         }
     }
 

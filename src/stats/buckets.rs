@@ -26,11 +26,10 @@ pub(super) struct Buckets {
 }
 
 impl Buckets {
-    /// Counts a sample if there is a place for it, and says whether there was.
+    /// The count of a sample's step, if there is one and it has room for one more.
     #[inline(always)]
-    pub(super) fn try_count(&mut self, nanos: f64) -> bool {
-        let Some(count) = self.counts.get_mut(step_of(nanos).wrapping_sub(self.first)) else { return false };
-        count.checked_add(1).map(|more| *count = more).is_some()
+    pub(super) fn place_for(&mut self, nanos: f64) -> Option<&mut u32> {
+        self.counts.get_mut(step_of(nanos).wrapping_sub(self.first)).filter(|count| **count < u32::MAX)
     }
 
     /// The steps that it must have to count `step` too.
@@ -55,7 +54,9 @@ impl Buckets {
             counts[self.first.saturating_sub(range.start)..][..self.counts.len()].copy_from_slice(&self.counts);
             (self.first, self.counts) = (range.start, counts);
         }
-        if !self.try_count(nanos) {
+        if let Some(count) = self.place_for(nanos) {
+            *count += 1;
+        } else {
             let full = self.counts.get_mut(step.wrapping_sub(self.first)).map_or(0, std::mem::take);
             *self.others.entry(step).or_default() += u64::from(full) + 1;
         }
@@ -65,8 +66,12 @@ impl Buckets {
     pub(super) fn drain(&mut self) -> Vec<(u16, u64)> {
         let counts = (self.first..).zip(&mut self.counts).filter(|(_, count)| **count > 0);
         let counts = counts.map(|(step, count)| (step, u64::from(std::mem::take(count))));
-        let others = self.others.iter_mut().filter(|(_, count)| **count > 0).map(|(&step, count)| (step, std::mem::take(count)));
-        counts.chain(others).map(|(step, count)| (bucket_of(f64::from_bits((step as u64) << STEP_SHIFT) as u64) as u16, count)).collect()
+        let others =
+            self.others.iter_mut().filter(|(_, count)| **count > 0).map(|(&step, count)| (step, std::mem::take(count)));
+        counts
+            .chain(others)
+            .map(|(step, count)| (bucket_of(f64::from_bits((step as u64) << STEP_SHIFT) as u64) as u16, count))
+            .collect()
     }
 }
 

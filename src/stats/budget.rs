@@ -26,7 +26,9 @@ impl Shared {
     /// One for each of the two sheets that a thread writes to in turn, under one budget.
     pub(crate) fn pair(budget: usize) -> [Arc<Shared>; 2] {
         let left = Arc::new(AtomicUsize::new(budget));
-        [(); 2].map(|()| Arc::new(Shared { left: left.clone(), histograms: (0..LOCKS).map(|_| Mutex::default()).collect() }))
+        [(); 2].map(|()| {
+            Arc::new(Shared { left: left.clone(), histograms: (0..LOCKS).map(|_| Mutex::default()).collect() })
+        })
     }
 
     /// Takes bytes from the budget if they are left.

@@ -8,7 +8,7 @@ use tracing_core::Level;
 
 use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
 use crate::record::{
-    CallId, Field, FieldWriter, Fields, Process, Record, SectionId, Sink, Statistics, ThreadId, Timestamp,
+    CallId, CallMap, Field, FieldWriter, Fields, Process, Record, SectionId, Sink, Statistics, ThreadId, Timestamp,
 };
 
 /// Works out the statistics of one run from its records, in memory that follows the number of open calls.
@@ -28,7 +28,7 @@ pub struct Replay {
     process: Option<Process>,
     catalog: Catalog,
     keys: Vec<Arc<str>>,
-    calls: HashMap<CallId, Open>,
+    calls: CallMap<Open>,
     threads: Threads,
     sheet: Sheet,
     /// By section.
@@ -81,14 +81,14 @@ impl Replay {
                 self.begin(call, section, thread, time, entered, fields);
             }
             Record::Enter { call: id, thread, time } => {
-                if let Some(open) = self.calls.get_mut(&id) {
+                if let Some(open) = self.calls.get_mut(id) {
                     let times = self.threads.get(thread);
                     start(times, &mut self.sheet, &self.catalog, &self.starts, &open.call, time);
                     times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
                 }
             }
             Record::Exit { call: id, thread, time, stray } => {
-                if let Some(open) = self.calls.get_mut(&id) {
+                if let Some(open) = self.calls.get_mut(id) {
                     self.threads.get(thread).exit(&mut self.sheet, id, &mut open.call, time.0);
                     if stray {
                         self.sheet.count_stray_exit(open.call.section);
@@ -96,7 +96,7 @@ impl Replay {
                 }
             }
             Record::End { call: id, thread, time, exits, section } => {
-                let Some(Open { mut call, fields, .. }) = self.calls.remove(&id) else { return };
+                let Some(Open { mut call, fields, .. }) = self.calls.remove(id) else { return };
                 let times = self.threads.get(thread);
                 if exits {
                     times.exit(&mut self.sheet, id, &mut call, time.0);
@@ -111,7 +111,7 @@ impl Replay {
                 let Some(site) = self.catalog.event(event) else { return };
                 self.sheet.count_event(event);
                 if site.callsite.level == Level::ERROR
-                    && let Some(open) = call.and_then(|id| self.calls.get_mut(&id))
+                    && let Some(open) = call.and_then(|id| self.calls.get_mut(id))
                 {
                     open.call.failed = true;
                 }
@@ -160,7 +160,7 @@ impl Replay {
     /// Keeps only the latest value of each name, so a span that records for ever takes no more memory.
     fn replace_fields(&mut self, id: CallId, new: Fields<'_>) {
         self.learn_keys(new);
-        let Some(open) = self.calls.get_mut(&id) else { return };
+        let Some(open) = self.calls.get_mut(id) else { return };
         let mut merged = self.spare.pop().unwrap_or_default();
         merged.clear();
         for (key, field) in (Fields { keys: &self.keys, bytes: &open.fields }).indexed() {
@@ -224,7 +224,7 @@ impl Replay {
             _ => Source::Replay,
         };
 
-        let open_calls = self.calls.into_iter().filter_map(|(call, open)| {
+        let open_calls = self.calls.into_entries().filter_map(|(call, open)| {
             let section = self.catalog.section(open.call.section)?;
             let fields = Fields { keys: &self.keys, bytes: &open.fields };
             let text = |field: Field<'_>| format!("{}{}", field.value, if field.cut { "…" } else { "" });
@@ -245,8 +245,17 @@ impl Replay {
 
 /// Notes the interval, if `time` is the call's first entry.
 #[inline]
-fn start(times: &mut ThreadTimes<()>, sheet: &mut Sheet, catalog: &Catalog, starts: &[Arc<Starts>], call: &Call, time: Timestamp) {
-    if !call.was_entered && let Some(section) = catalog.section(call.section) {
+fn start(
+    times: &mut ThreadTimes<()>,
+    sheet: &mut Sheet,
+    catalog: &Catalog,
+    starts: &[Arc<Starts>],
+    call: &Call,
+    time: Timestamp,
+) {
+    if !call.was_entered
+        && let Some(section) = catalog.section(call.section)
+    {
         times.start(sheet, section.base, time.0, || starts.get(section.base.0 as usize).cloned().unwrap_or_default());
     }
 }

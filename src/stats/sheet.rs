@@ -24,7 +24,7 @@ const ROW_BYTES: usize = size_of::<Row>() + 192;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Stopwatch {
     offset: u64,
-    running: u64,
+    running: i32,
 }
 
 impl Stopwatch {
@@ -49,13 +49,13 @@ impl Stopwatch {
     }
 
     pub(super) fn read(self, now: u64) -> Duration {
-        let nanos = self.offset.wrapping_add(self.running.wrapping_mul(now)) as i64;
+        let nanos = self.offset.wrapping_add((self.running as u64).wrapping_mul(now)) as i64;
         Duration::from_nanos(nanos.max(0) as u64)
     }
 
     /// One that reads zero at `now`, and runs as this one does.
     fn restarted(self, now: u64) -> Stopwatch {
-        Stopwatch { offset: self.running.wrapping_mul(now).wrapping_neg(), running: self.running }
+        Stopwatch { offset: (self.running as u64).wrapping_mul(now).wrapping_neg(), running: self.running }
     }
 }
 
@@ -76,6 +76,11 @@ pub(super) struct Counts {
 }
 
 impl Counts {
+    #[inline(always)]
+    pub(super) fn begin(&mut self) {
+        self.open = self.open.wrapping_add(1);
+    }
+
     pub(super) fn merge(&mut self, other: &Counts) {
         self.open = self.open.wrapping_add(other.open);
         self.errors += other.errors;
@@ -88,7 +93,12 @@ impl Counts {
 
     /// What is left after a reset at `now`: the open calls, and the time that goes on running.
     pub(super) fn restarted(&self, now: u64) -> Counts {
-        Counts { open: self.open, busy: self.busy.restarted(now), child: self.child.restarted(now), ..Counts::default() }
+        Counts {
+            open: self.open,
+            busy: self.busy.restarted(now),
+            child: self.child.restarted(now),
+            ..Counts::default()
+        }
     }
 }
 
@@ -110,9 +120,13 @@ impl Extent {
     #[inline(always)]
     pub(super) fn add(&mut self, nanos: u64) {
         self.sum += u128::from(nanos);
-        if nanos < self.min || nanos > self.max {
+        if nanos < self.min {
             unlikely();
-            (self.min, self.max) = (self.min.min(nanos), self.max.max(nanos));
+            self.min = nanos;
+        }
+        if nanos > self.max {
+            unlikely();
+            self.max = nanos;
         }
     }
 
@@ -143,15 +157,33 @@ pub(super) struct Row {
     is_charged: bool,
 }
 
-impl Row {
-    /// Counts a sample, and says whether its histogram had a place for it. If not, it goes to [`Sheet::count_slowly`].
+/// Where one sample will be counted.
+pub(super) struct Place<'a> {
+    nanos: u64,
+    count: &'a mut u32,
+    extent: &'a mut Extent,
+    averages: &'a mut Averages,
+}
+
+impl Series {
+    /// `None` if the histogram has no place for it yet.
     #[inline(always)]
-    #[must_use]
-    pub(super) fn sample(&mut self, which: usize, nanos: u64, averages: Averages) -> bool {
-        let series = &mut self.series[which];
-        series.extent.add(nanos);
-        series.averages = averages;
-        series.buckets.try_count(as_float(nanos))
+    pub(super) fn place_for(&mut self, nanos: u64) -> Option<Place<'_>> {
+        Some(Place {
+            nanos,
+            count: self.buckets.place_for(as_float(nanos))?,
+            extent: &mut self.extent,
+            averages: &mut self.averages,
+        })
+    }
+}
+
+impl Place<'_> {
+    #[inline(always)]
+    pub(super) fn count(self, averages: Averages) {
+        *self.count += 1;
+        self.extent.add(self.nanos);
+        *self.averages = averages;
     }
 }
 
@@ -172,6 +204,11 @@ impl<T> Default for BySection<T> {
 }
 
 impl<T: Default> BySection<T> {
+    #[inline(always)]
+    pub(super) fn existing(&mut self, section: SectionId) -> Option<&mut T> {
+        self.0.get_mut(section.0 as usize)?.as_deref_mut()
+    }
+
     #[inline(always)]
     pub(super) fn get(&mut self, section: SectionId) -> &mut T {
         let index = section.0 as usize;
@@ -217,17 +254,31 @@ impl Sheet {
         Sheet { shared: Some(shared), ..Sheet::default() }
     }
 
+    #[inline]
+    pub(super) fn sample(&mut self, section: SectionId, which: usize, nanos: u64, averages: Averages) {
+        match self.rows.get(section).series[which].place_for(nanos) {
+            Some(place) => place.count(averages),
+            None => self.sample_slowly(section, which, nanos, averages),
+        }
+    }
+
     /// Makes the histogram larger or, beyond the budget, counts the sample in the one that all threads share.
-    #[cold]
     #[inline(never)]
-    pub(super) fn count_slowly(&mut self, section: SectionId, which: usize, nanos: u64) {
-        let (row, nanos) = (self.rows.get(section), as_float(nanos));
+    fn sample_slowly(&mut self, section: SectionId, which: usize, nanos: u64, averages: Averages) {
+        let row = self.rows.get(section);
+        row.series[which].extent.add(nanos);
+        row.series[which].averages = averages;
+        let nanos = as_float(nanos);
         let Some(shared) = &self.shared else { return row.series[which].buckets.count(nanos) };
         if !std::mem::replace(&mut row.is_charged, true) {
             shared.charge(ROW_BYTES);
         }
         let buckets = &mut row.series[which].buckets;
-        if shared.grant(buckets.growth_for(nanos)) { buckets.count(nanos) } else { shared.count((section, which), nanos) }
+        if shared.grant(buckets.growth_for(nanos)) {
+            buckets.count(nanos)
+        } else {
+            shared.count((section, which), nanos)
+        }
     }
 
     #[inline]

@@ -6,7 +6,9 @@ use std::mem::take;
 use super::Shared;
 use super::average::{Averages, RUN, SINCE_RESET};
 use super::sheet::{BySection, Counts, Extent, INTERVAL, Sheet, WALL};
-use crate::record::{Distribution, EventId, Figures, SectionId, Statistics, Timestamp, bucket_of, long_duration, merge_buckets};
+use crate::record::{
+    Distribution, EventId, Figures, SectionId, Statistics, Timestamp, bucket_of, long_duration, merge_buckets,
+};
 
 #[derive(Debug, Default)]
 struct Total {
@@ -74,7 +76,9 @@ impl Totals {
                     threads.running.remove(&thread);
                     threads.ended.merge(&ended[which]);
                 }
-                threads.running.extend(Some((thread, take(&mut series.averages))).filter(|(_, averages)| !averages.is_empty()));
+                threads
+                    .running
+                    .extend(Some((thread, take(&mut series.averages))).filter(|(_, averages)| !averages.is_empty()));
                 if !series.extent.is_empty() {
                     let (extent, buckets) = (take(&mut series.extent), series.buckets.drain());
                     self.totals(section).for_each(|total| total.add(which, &extent, &buckets));
@@ -96,7 +100,9 @@ impl Totals {
 
     /// Empties the histograms that the sheets just collected have shared.
     pub(crate) fn collect_shared(&mut self, shared: &Shared) {
-        shared.drain(|(section, which), buckets| self.totals(section).for_each(|total| total.add(which, &Extent::default(), &buckets)));
+        shared.drain(|(section, which), buckets| {
+            self.totals(section).for_each(|total| total.add(which, &Extent::default(), &buckets))
+        });
     }
 
     fn totals(&mut self, section: SectionId) -> impl Iterator<Item = &mut Total> {

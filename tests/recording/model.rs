@@ -287,7 +287,12 @@ fn run(threads: usize) {
             ..Config::default()
         };
         let programs = prop::collection::vec((0..3usize, step()), 0..150);
-        TestRunner::new(config).run(&programs, |program| Ok(check(way, threads, program))).unwrap();
+        TestRunner::new(config)
+            .run(&programs, |program| {
+                check(way, threads, program);
+                Ok(())
+            })
+            .unwrap();
     }
 }
 

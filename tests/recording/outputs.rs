@@ -29,7 +29,11 @@ each_way! {
     } stderr |text| assert_eq!(text.matches("tracing-timeline: cannot write to sink").count(), 2, "{text}");
 
     fn a_sinks_own_spans_are_not_recorded(way) {
-        let rig = way.start_with(|builder| builder.with_sink(OnBegin(|| info_span!("sink").in_scope(|| Ok(info!("writing"))))));
+        let chatty = OnBegin(|| {
+            info_span!("sink").in_scope(|| info!("writing"));
+            Ok(())
+        });
+        let rig = way.start_with(|builder| builder.with_sink(chatty));
         info_span!("call").in_scope(|| {});
         rig.guard.flush().unwrap();
         assert_eq!(rig.finish().lines, ["begin call @0", "end call @0"]);

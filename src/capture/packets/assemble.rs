@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::names::{PROCESS, class, key, parts, tag};
 use super::{VERSION, labels, statistics};
@@ -13,7 +13,7 @@ use crate::capture::{LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind};
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
 use crate::record::{
-    CallId, Callsite, EventId, EventSite, Fields, Group, Parent, Process, Record, RunId, Section, SectionId,
+    CallId, CallMap, Callsite, EventId, EventSite, Fields, Group, Parent, Process, Record, RunId, Section, SectionId,
     Statistics, ThreadId, Timestamp, long_duration,
 };
 
@@ -66,7 +66,7 @@ pub(super) struct Assembler {
     classes: HashMap<Guid, EventId>,
     sections: u32,
     /// Calls that are one stretch so far, so that an end of life is their exit too.
-    plain: HashSet<CallId>,
+    plain: CallMap<()>,
     pending: Pending,
     /// What the last record borrows.
     fields: Vec<u8>,
@@ -233,7 +233,7 @@ impl Assembler {
         if !self.pending.events.is_empty() {
             // An event within another's: an entry that the Begin stood for, or the exit that goes with an End.
             self.pending.exits |= class == class::EXIT;
-            parts(head).map(|(_, call)| self.plain.remove(&CallId(call)));
+            parts(head).map(|(_, call)| self.plain.remove(CallId(call)));
             return Ok(None);
         }
         let Some((tag::CALL, call)) = parts(head) else {
@@ -247,14 +247,20 @@ impl Assembler {
                 };
                 let entered = !has_properties || self.optional(key::ENTERED)?.unwrap_or(true);
                 if entered {
-                    self.plain.insert(call);
+                    self.plain.insert(call, ());
                 }
                 Record::Begin { call, section, parent, thread, time, entered, fields: Fields::default() }
             }
             END_OF_LIFE => {
                 let moved = if has_properties { self.optional(key::SECTION)? } else { None };
                 let section = moved.map(|id| self.known_section(id)).transpose()?;
-                Record::End { call, thread, time, exits: self.plain.remove(&call) || self.pending.exits, section }
+                Record::End {
+                    call,
+                    thread,
+                    time,
+                    exits: self.plain.remove(call).is_some() || self.pending.exits,
+                    section,
+                }
             }
             class::ENTER => Record::Enter { call, thread, time },
             class::EXIT => Record::Exit { call, thread, time, stray: self.optional(key::STRAY)?.unwrap_or(false) },

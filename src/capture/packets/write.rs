@@ -16,8 +16,8 @@ use crate::packet::{
     RelationshipKind, StreamMetadata,
 };
 use crate::record::{
-    CallId, Callsite, EventSite, FieldWriter, Fields, Group, Parent, Process, Record, Section, Statistics, ThreadId,
-    Timestamp,
+    CallId, CallMap, Callsite, EventSite, FieldWriter, Fields, Group, Parent, Process, Record, Section, Statistics,
+    ThreadId, Timestamp,
 };
 
 const LOST_RECORDS_UID: u16 = 0;
@@ -32,7 +32,7 @@ pub(in crate::capture) struct Writer<W> {
     classes: Vec<Guid>,
     threads: HashMap<ThreadId, Guid>,
     /// Calls that are one stretch so far, so that their start of life stands for their entry too.
-    plain: HashMap<CallId, (Timestamp, ThreadId)>,
+    plain: CallMap<(Timestamp, ThreadId)>,
     /// The thread of events that belong to the whole process.
     main_thread: ThreadId,
     has_lost_parent: bool,
@@ -48,7 +48,7 @@ impl<W: Write> Writer<W> {
             keys: Vec::new(),
             classes: Vec::new(),
             threads: HashMap::default(),
-            plain: HashMap::default(),
+            plain: CallMap::default(),
             main_thread: ThreadId(0),
             has_lost_parent: false,
             lost: 0,
@@ -82,7 +82,7 @@ impl<W: Write> Writer<W> {
                 if let Some(section) = section {
                     self.property(entity, key::SECTION, section);
                 }
-                let (entry, event) = (self.plain.remove(&call), self.stream.event(tag::OTHER, time, thread));
+                let (entry, event) = (self.plain.remove(call), self.stream.event(tag::OTHER, time, thread));
                 match (entry, exits) {
                     (Some(_), true) | (None, false) => {}
                     (Some((time, thread)), false) => self.stream.happen(entity, class::ENTER, time, thread),
@@ -123,7 +123,7 @@ impl<W: Write> Writer<W> {
     /// An entry or an exit. It shows that the call is not one stretch, so the first entry is now spelled out too.
     fn step(&mut self, call: CallId, class: Guid, thread: ThreadId, time: Timestamp, stray: bool) {
         let (entity, event) = (guid(tag::CALL, call.0), self.stream.event(tag::OTHER, time, thread));
-        if let Some((time, thread)) = self.plain.remove(&call) {
+        if let Some((time, thread)) = self.plain.remove(call) {
             self.stream.happen(entity, class::ENTER, time, thread);
         }
         if stray {

@@ -13,12 +13,15 @@
 //! A call can change its group until it ends, and then takes its thread time along. For that, each call also keeps its
 //! own share. Where a section recurses, the share goes to the innermost call, so it is never less than self time.
 
+mod usual;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::average::{Averages, Weights};
-use super::sheet::{BySection, INTERVAL, Sheet, WALL, as_float};
 use crate::record::{CallId, SectionId};
+use crate::stats::average::{Averages, Weights};
+use crate::stats::sheet::{BySection, Counts, INTERVAL, Row, Sheet, WALL, as_float};
+use crate::stats::unlikely;
 
 /// The one thing that all threads write for each call of a callsite, since its interval runs across threads.
 #[derive(Debug, Default)]
@@ -63,21 +66,90 @@ impl Call {
             own: 0,
         }
     }
+
+    #[inline(always)]
+    fn enter(&mut self, time: u64) {
+        if self.inside == 0 {
+            self.covered = self.covered.wrapping_sub(time);
+        }
+        (self.inside, self.latest, self.was_entered) = (self.inside.wrapping_add(1), time, true);
+    }
+
+    /// `busy` and `own` are the shares of the entry that ends.
+    #[inline(always)]
+    fn exit(&mut self, time: u64, busy: u64, own: u64) {
+        (self.busy, self.own) = (self.busy.wrapping_add(busy), self.own.wrapping_add(own));
+        (self.inside, self.latest) = (self.inside.wrapping_sub(1), time);
+        if self.inside == 0 {
+            self.covered = self.covered.wrapping_add(time);
+        }
+    }
+
+    #[inline(always)]
+    fn count_end(&self, counts: &mut Counts, wall: u64) {
+        counts.open = counts.open.wrapping_sub(1);
+        if self.failed {
+            unlikely();
+            counts.errors += 1;
+        }
+        if wall > self.covered {
+            counts.idle += u128::from(wall - self.covered);
+        }
+    }
+}
+
+/// What of a new frame was on the stack already.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Repeats {
+    Nothing,
+    Section,
+    Call,
 }
 
 /// One entry of a call on a thread's stack. `T` is whatever the user of the stack keeps with it.
 #[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
 pub(crate) struct Frame<T> {
     pub(crate) call: CallId,
     pub(crate) extra: T,
     section: SectionId,
-    /// Whether its section was on the stack already.
-    recurses: bool,
+    repeats: Repeats,
     /// A bit for each section from here down, by its id modulo 64, so that few entries have to search for recursion.
     sections: u64,
     /// This entry's shares, kept as `Call::covered` is.
     busy: u64,
     own: u64,
+}
+
+#[inline(always)]
+fn bit_of(section: SectionId) -> u64 {
+    1 << (section.0 % 64)
+}
+
+impl<T> Frame<T> {
+    #[inline(always)]
+    fn new(call: CallId, extra: T, section: SectionId, repeats: Repeats, sections: u64, time: u64) -> Self {
+        Frame { call, extra, section, repeats, sections, busy: time.wrapping_neg(), own: time.wrapping_neg() }
+    }
+
+    /// Whether its call is further down the stack too.
+    #[inline(always)]
+    pub(crate) fn is_re_entry(&self) -> bool {
+        self.repeats == Repeats::Call
+    }
+
+    /// Another frame goes on top of this one. `row` is this one's.
+    #[inline(always)]
+    fn cover(&mut self, row: &mut Row, time: u64) {
+        self.own = self.own.wrapping_add(time);
+        row.counts.child.start(time);
+    }
+
+    #[inline(always)]
+    fn uncover(&mut self, row: &mut Row, time: u64) {
+        self.own = self.own.wrapping_sub(time);
+        row.counts.child.stop(time);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -106,109 +178,87 @@ impl<T: Copy> ThreadTimes<T> {
         &self.frames
     }
 
+    /// The span that `tracing` calls current: the one entered last, but a second entry of the same span does not count.
     #[inline(always)]
+    pub(crate) fn current(&self) -> Option<&Frame<T>> {
+        self.frames.iter().rfind(|frame| !frame.is_re_entry())
+    }
+
+    pub(crate) fn has(&self, id: CallId) -> bool {
+        self.frames.iter().rev().any(|frame| frame.call == id)
+    }
+
+    #[inline]
     pub(crate) fn begin(&mut self, sheet: &mut Sheet, section: SectionId, time: u64) -> Call {
-        let open = &mut sheet.rows.get(section).counts.open;
-        *open = open.wrapping_add(1);
+        sheet.rows.get(section).counts.begin();
         Call::new(section, time)
     }
 
     /// Notes a call's first entry. `starts` gives what all threads share of its callsite, whose section is `base`.
-    #[inline(always)]
-    pub(crate) fn start(&mut self, sheet: &mut Sheet, base: SectionId, time: u64, starts: impl FnOnce() -> Arc<Starts>) {
+    #[inline]
+    pub(crate) fn start(
+        &mut self,
+        sheet: &mut Sheet,
+        base: SectionId,
+        time: u64,
+        starts: impl FnOnce() -> Arc<Starts>,
+    ) {
         let Local { averages: [_, averages], starts: known } = self.sections.get(base);
-        let starts = known.get_or_insert_with(starts);
+        let starts: &Starts = known.get_or_insert_with(starts);
         // Relaxed: each is one value on its own. The maximum makes the intervals add up to the last start minus the
         // first, in whatever order racing threads get here.
         let previous = starts.last.fetch_max(time.wrapping_add(1), Relaxed);
+        let was_reset =
+            starts.resets.load(Relaxed) < self.resets && starts.resets.fetch_max(self.resets, Relaxed) < self.resets;
         let (last, row) = (previous.max(time.wrapping_add(1)), sheet.rows.get(base));
         row.counts.last_start = last;
-        if starts.resets.load(Relaxed) < self.resets || previous == 0 {
-            return self.start_anew(sheet, base, previous, last);
-        }
-        if !row.sample(INTERVAL, last - previous, averages.add(as_float(last - previous), &self.weights)) {
-            sheet.count_slowly(base, INTERVAL, last - previous);
-        }
-    }
-
-    /// A callsite's first call has no interval, and the first after a reset has one for the whole run only.
-    #[cold]
-    #[inline(never)]
-    fn start_anew(&mut self, sheet: &mut Sheet, base: SectionId, previous: u64, last: u64) {
-        let Local { averages: [_, averages], starts } = self.sections.get(base);
-        starts.as_ref().inspect(|starts| _ = starts.resets.fetch_max(self.resets, Relaxed));
         if previous > 0 {
-            averages.add(as_float(last - previous), &self.weights);
-            averages.reset();
-            sheet.rows.get(base).series[INTERVAL].averages = *averages;
-            sheet.across_reset.push((base, last - previous));
+            let (interval, next) = (last - previous, averages.add(as_float(last - previous), &self.weights));
+            if was_reset {
+                // It began before the reset, so it counts for the whole run only.
+                averages.reset();
+                row.series[INTERVAL].averages = *averages;
+                sheet.across_reset.push((base, interval));
+            } else {
+                sheet.sample(base, INTERVAL, interval, next);
+            }
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn enter(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64, extra: T) {
-        let (section, mut below) = (call.section, 0);
-        if call.inside == 0 {
-            call.covered = call.covered.wrapping_sub(time);
-        }
-        (call.inside, call.latest, call.was_entered) = (call.inside.wrapping_add(1), time, true);
+        let (section, below) = (call.section, self.frames.last().map_or(0, |top| top.sections));
         if let Some(top) = self.frames.last_mut() {
-            (top.own, below) = (top.own.wrapping_add(time), top.sections);
-            sheet.rows.get(top.section).counts.child.start(time);
+            top.cover(sheet.rows.get(top.section), time);
         }
-        let bit = 1 << (section.0 % 64);
-        let recurses = below & bit != 0 && self.take_over(sheet, section, time);
-        if !recurses {
-            sheet.rows.get(section).counts.busy.start(time);
-        }
-        let share = time.wrapping_neg();
-        self.frames.push(Frame { call: id, extra, section, recurses, sections: below | bit, busy: share, own: share });
-    }
-
-    /// If `section` is on the stack, it goes from child time back to self time, and its innermost call's share stops.
-    #[inline(never)]
-    fn take_over(&mut self, sheet: &mut Sheet, section: SectionId, time: u64) -> bool {
-        let Some(outer) = self.frames.iter_mut().rfind(|frame| frame.section == section) else { return false };
-        outer.busy = outer.busy.wrapping_add(time);
-        sheet.rows.get(section).counts.child.stop(time);
-        true
+        let is_re_entry = call.inside > 0 && self.has(id);
+        let (counts, mut frames) = (&mut sheet.rows.get(section).counts, self.frames.iter_mut());
+        let repeats =
+            match (below & bit_of(section) != 0).then(|| frames.rfind(|frame| frame.section == section)).flatten() {
+                None => {
+                    counts.busy.start(time);
+                    Repeats::Nothing
+                }
+                Some(outer) => {
+                    // The section goes from child time back to self time, and the new frame takes over the share.
+                    counts.child.stop(time);
+                    outer.busy = outer.busy.wrapping_add(time);
+                    if is_re_entry { Repeats::Call } else { Repeats::Section }
+                }
+            };
+        call.enter(time);
+        self.frames.push(Frame::new(id, extra, section, repeats, below | bit_of(section), time));
     }
 
     /// Takes the latest entry of the call `id` off the stack, wherever it is. `None` if there is none.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn exit(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64) -> Option<T> {
-        let (busy, own, extra) = match self.frames.pop_if(|top| top.call == id && !top.recurses) {
-            Some(frame) => {
-                sheet.rows.get(frame.section).counts.busy.stop(time);
-                self.uncover(sheet, time);
-                (frame.busy.wrapping_add(time), frame.own.wrapping_add(time), frame.extra)
-            }
-            None => self.remove(sheet, id, time)?,
-        };
-        (call.busy, call.own) = (call.busy.wrapping_add(busy), call.own.wrapping_add(own));
-        (call.inside, call.latest) = (call.inside.saturating_sub(1), time);
-        if call.inside == 0 {
-            call.covered = call.covered.wrapping_add(time);
-        }
-        Some(extra)
-    }
-
-    /// The frame on top has just come to be there.
-    #[inline(always)]
-    fn uncover(&mut self, sheet: &mut Sheet, time: u64) {
-        if let Some(top) = self.frames.last_mut() {
-            top.own = top.own.wrapping_sub(time);
-            sheet.rows.get(top.section).counts.child.stop(time);
-        }
-    }
-
-    /// An exit that is out of order, or from recursion. Gives the frame's shares of busy and of self time.
-    #[inline(never)]
-    fn remove(&mut self, sheet: &mut Sheet, id: CallId, time: u64) -> Option<(u64, u64, T)> {
         let position = self.frames.iter().rposition(|frame| frame.call == id)?;
         let mut frame = self.frames.remove(position);
         let (was_top, counts) = (position == self.frames.len(), &mut sheet.rows.get(frame.section).counts);
-        let innermost = self.frames.iter().rposition(|other| other.section == frame.section);
+        let may_recurse = !was_top || frame.repeats != Repeats::Nothing;
+        let innermost =
+            may_recurse.then(|| self.frames.iter().rposition(|other| other.section == frame.section)).flatten();
         match (innermost, was_top) {
             (None, true) => counts.busy.stop(time),
             (None, false) => [&mut counts.busy, &mut counts.child].into_iter().for_each(|watch| watch.stop(time)),
@@ -217,32 +267,28 @@ impl<T: Copy> ThreadTimes<T> {
         }
         if innermost.is_none_or(|innermost| innermost < position) {
             frame.busy = frame.busy.wrapping_add(time);
-            innermost.inspect(|&innermost| self.frames[innermost].busy = self.frames[innermost].busy.wrapping_sub(time));
+            innermost
+                .inspect(|&innermost| self.frames[innermost].busy = self.frames[innermost].busy.wrapping_sub(time));
         }
         if was_top {
             frame.own = frame.own.wrapping_add(time);
-            self.uncover(sheet, time);
+            if let Some(top) = self.frames.last_mut() {
+                top.uncover(sheet.rows.get(top.section), time);
+            }
         }
-        Some((frame.busy, frame.own, frame.extra))
+        call.exit(time, frame.busy, frame.own);
+        Some(frame.extra)
     }
 
     /// Counts an ended call for `section`. No thread is inside it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn end(&mut self, sheet: &mut Sheet, call: &Call, section: SectionId, time: u64) {
         if section != call.section {
             move_call(sheet, call, section);
         }
         let wall = time.saturating_sub(call.begin);
-        let averages = self.sections.get(section).averages[WALL].add(as_float(wall), &self.weights);
-        let row = sheet.rows.get(section);
-        row.counts.open = row.counts.open.wrapping_sub(1);
-        row.counts.errors += u64::from(call.failed);
-        if wall > call.covered {
-            row.counts.idle += u128::from(wall - call.covered);
-        }
-        if !row.sample(WALL, wall, averages) {
-            sheet.count_slowly(section, WALL, wall);
-        }
+        call.count_end(&mut sheet.rows.get(section).counts, wall);
+        sheet.sample(section, WALL, wall, self.sections.get(section).averages[WALL].add(as_float(wall), &self.weights));
     }
 
     /// There have been this many resets.
@@ -254,7 +300,9 @@ impl<T: Copy> ThreadTimes<T> {
 
     /// Hands in the averages of a thread that has ended, which leaves `self` fit for another thread.
     pub(crate) fn retire(&mut self, sheet: &mut Sheet) {
-        for (section, local) in self.sections.iter_mut().filter(|(_, local)| !local.averages.iter().all(Averages::is_empty)) {
+        for (section, local) in
+            self.sections.iter_mut().filter(|(_, local)| !local.averages.iter().all(Averages::is_empty))
+        {
             let row = sheet.rows.get(section);
             for which in [WALL, INTERVAL] {
                 row.ended.get_or_insert_default()[which].merge(&std::mem::take(&mut local.averages[which]));
@@ -264,7 +312,6 @@ impl<T: Copy> ThreadTimes<T> {
     }
 }
 
-#[inline(never)]
 fn move_call(sheet: &mut Sheet, call: &Call, to: SectionId) {
     for (section, sign) in [(call.section, u64::MAX), (to, 1)] {
         let counts = &mut sheet.rows.get(section).counts;

@@ -1,0 +1,53 @@
+//! A value for each open call, for those who follow a stream.
+
+use foldhash::HashMap;
+
+use super::CallId;
+
+const PLACES: usize = 64;
+
+/// Ids count up and most calls end soon, so the low bits of an id nearly always find it. Only a call that is still open
+/// when its place is needed again moves to a hash map.
+#[derive(Debug)]
+pub(crate) struct CallMap<V> {
+    recent: Box<[Option<(CallId, V)>; PLACES]>,
+    older: HashMap<CallId, V>,
+}
+
+impl<V> Default for CallMap<V> {
+    fn default() -> Self {
+        CallMap { recent: Box::new([const { None }; PLACES]), older: HashMap::default() }
+    }
+}
+
+impl<V> CallMap<V> {
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, call: CallId, value: V) {
+        let place = &mut self.recent[call.0 as usize % PLACES];
+        if place.is_some() {
+            self.older.extend(place.take());
+        }
+        *place = Some((call, value));
+    }
+
+    #[inline(always)]
+    pub(crate) fn get_mut(&mut self, call: CallId) -> Option<&mut V> {
+        match &mut self.recent[call.0 as usize % PLACES] {
+            Some((known, value)) if *known == call => Some(value),
+            _ => self.older.get_mut(&call),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, call: CallId) -> Option<V> {
+        match self.recent[call.0 as usize % PLACES].take_if(|(known, _)| *known == call) {
+            Some((_, value)) => Some(value),
+            None if self.older.is_empty() => None,
+            None => self.older.remove(&call),
+        }
+    }
+
+    pub(crate) fn into_entries(self) -> impl Iterator<Item = (CallId, V)> {
+        (*self.recent).into_iter().flatten().chain(self.older)
+    }
+}
