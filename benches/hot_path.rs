@@ -6,7 +6,7 @@ use std::hint::black_box;
 use criterion::{Criterion, criterion_group, criterion_main};
 use tracing::{Dispatch, info, info_span};
 use tracing_subscriber::prelude::*;
-use tracing_timeline::capture::Writer;
+use tracing_timeline::capture::{Format, Writer};
 use tracing_timeline::{Builder, Guard, builder};
 
 type SetUp = fn() -> (Dispatch, Option<Guard>);
@@ -18,6 +18,16 @@ impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Empty {}
 fn layer(builder: Builder) -> (Dispatch, Option<Guard>) {
     let (layer, guard) = builder.build().expect("the options are valid");
     (tracing_subscriber::registry().with(layer).into(), Some(guard))
+}
+
+fn subscriber(builder: Builder) -> (Dispatch, Option<Guard>) {
+    let (subscriber, guard) = builder.build_subscriber().expect("the options are valid");
+    (subscriber.into(), Some(guard))
+}
+
+/// Lossless, since a dropped record is cheaper than a written one.
+fn writing(format: Format) -> Builder {
+    builder().with_sink(Writer::new(std::io::sink(), format)).with_lossless(true)
 }
 
 fn flat() {
@@ -41,11 +51,12 @@ fn event() {
 fn hot_path(criterion: &mut Criterion) {
     for (name, workload) in [("flat", flat as fn()), ("nested", nested), ("async", polled), ("event", event)] {
         let mut group = criterion.benchmark_group(name);
-        let contenders: [(&str, SetUp); 3] = [
+        let contenders: [(&str, SetUp); 5] = [
             ("registry", || (tracing_subscriber::registry().with(Empty).into(), None)),
             ("statistics", || layer(builder())),
-            // Lossless, since a dropped record is cheaper than a written one.
-            ("packets", || layer(builder().with_sink(Writer::new(std::io::sink())).with_lossless(true))),
+            ("packets", || layer(writing(Format::Packets))),
+            ("compact", || layer(writing(Format::Compact))),
+            ("subscriber", || subscriber(writing(Format::Compact))),
         ];
         for (contender, set_up) in contenders {
             let (dispatch, _guard) = set_up();

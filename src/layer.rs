@@ -111,7 +111,7 @@ where
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
-        self.intake.new_span(attributes, id.into_u64(), || {
+        self.intake.new_span(attributes, Some(id.into_u64()), || {
             self.parent((attributes.is_contextual(), attributes.parent()), &ctx, |_| {
                 self.nearest(ctx.span(id)?.parent()?.scope())
             })
@@ -137,7 +137,7 @@ where
     #[inline]
     fn on_close(&self, id: Id, _: Context<'_, S>) {
         if let Some(slot) = self.find(&id) {
-            self.recorder.close(slot, id.into_u64());
+            self.recorder.close(slot, id.into_u64(), false);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Add one [`Layer`] to a program that uses `tracing`. Every span's callsite becomes a *section* with exact statistics
 //! and histograms, which you can read while the program runs. A *capture* file also keeps the timeline of every call,
-//! in Arm NN's profiling packets, for the `tracing-timeline` command to report on.
+//! compactly or in Arm NN's profiling packets, for the `tracing-timeline` command to report on.
 //!
 //! ```
 //! use tracing_subscriber::prelude::*;
@@ -28,6 +28,7 @@
 //! | To | See |
 //! |---|---|
 //! | choose what is recorded, and where it goes | [`Builder`] |
+//! | pay less, where no other layer is needed | [`Subscriber`] |
 //! | read, reset, stop and start from any thread | [`Handle`] |
 //! | know what each figure means | [`Snapshot`], [`record::Figures`] |
 //! | read a capture | [`capture::Reader`], [`stats::Replay`] |
@@ -47,6 +48,7 @@ pub mod packet;
 pub mod record;
 mod recorder;
 pub mod stats;
+mod subscriber;
 
 pub use builder::Builder;
 pub use error::Error;
@@ -54,6 +56,7 @@ pub use handle::{Guard, Handle, Summary};
 pub use layer::Layer;
 pub use os::{Clock, ManualClock};
 pub use stats::Snapshot;
+pub use subscriber::Subscriber;
 
 /// Starts setting up a recorder.
 pub fn builder() -> Builder {

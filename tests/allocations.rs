@@ -76,6 +76,24 @@ each_way! {
         assert_eq!(rig.figures("call").calls(), 5 * 300 * 50);
     }
 
+    fn past_their_budget_threads_share_histograms_and_the_figures_stay_the_same(way) {
+        let measure = |budget: usize| {
+            let (clock, before) = (tracing_timeline::ManualClock::new(), BYTES.load(Relaxed));
+            let builder = tracing_timeline::builder().with_clock(clock.clone()).with_group_by("id").with_statistics_budget(budget);
+            let (dispatch, guard) = way.build(builder);
+            let threads: Vec<_> = (0..16).map(|_| support::Actor::under(dispatch.clone(), true)).collect();
+            for (thread, clock) in threads.iter().chain(&threads).map(|thread| (thread, clock.clone())) {
+                let calls = (0..50).flat_map(|id| [0, 100 + id, 100_000_000].map(|wall| (id, wall)));
+                thread.run(move || calls.for_each(|(id, wall)| info_span!("call", id).in_scope(|| clock.advance(ns(wall)))));
+                guard.snapshot();
+            }
+            (guard.snapshot(), BYTES.load(Relaxed) - before)
+        };
+        let ((own, large), (shared, small)) = (measure(usize::MAX), measure(1 << 20));
+        assert_eq!((&shared, support::figures(&own, "call[7]").calls()), (&own, 96));
+        assert!(large > 8 << 20 && small < 4 << 20, "{large} {small}");
+    }
+
     fn an_allocator_may_log(way) {
         let rig = way.start();
         LOGS.store(true, Relaxed);

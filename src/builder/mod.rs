@@ -11,7 +11,7 @@ use std::time::Duration;
 use crate::intake::{FieldRules, Filter, Intake, Sites};
 use crate::record::Sink;
 use crate::recorder::{Output, Pool, Recorder, Worker};
-use crate::{Clock, Error, Guard, Layer};
+use crate::{Clock, Error, Guard, Layer, Subscriber};
 
 /// About a million plain spans: several seconds of a stalled disk for most programs.
 const DEFAULT_BUFFER_BUDGET: usize = 64 << 20;
@@ -83,6 +83,8 @@ impl Default for Builder {
 
 impl Builder {
     /// Writes a capture to this file, in place of what it holds. `{pid}` and `{time}` in the path are expanded.
+    ///
+    /// The extension `.timelinez` chooses the compact [format](crate::capture::Format), and any other Arm NN's packets.
     pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.file = Some(path.into());
         self
@@ -212,6 +214,12 @@ impl Builder {
     pub fn build(self) -> Result<(Layer, Guard), Error> {
         let (intake, guard) = self.start()?;
         Ok((Layer::new(intake), guard))
+    }
+
+    /// As [`build`](Builder::build), for a program that needs no other layer: a whole subscriber, which costs less.
+    pub fn build_subscriber(self) -> Result<(Subscriber, Guard), Error> {
+        let (intake, guard) = self.start()?;
+        Ok((Subscriber::new(intake), guard))
     }
 
     fn start(self) -> Result<(Arc<Intake>, Guard), Error> {

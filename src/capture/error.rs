@@ -28,6 +28,10 @@ pub enum ReadErrorKind {
     /// The capture is wrong from here on.
     #[error("the capture is damaged: {0}")]
     Damaged(String),
+    /// This many bytes of a compact capture are damaged, and the reader goes on after them. It counts their records as
+    /// lost, and keeps the stream well formed.
+    #[error("the capture is damaged: a block is wrong or missing, and {0} bytes were skipped")]
+    Skipped(u64),
 }
 
 impl ReadError {
@@ -38,6 +42,11 @@ impl ReadError {
     /// The cause.
     pub fn kind(&self) -> &ReadErrorKind {
         &self.0.kind
+    }
+
+    /// Whether the reader has more to give.
+    pub fn can_go_on(&self) -> bool {
+        matches!(self.kind(), ReadErrorKind::Skipped(_))
     }
 
     /// Where in the capture it is, unless the file could not be opened.

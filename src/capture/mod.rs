@@ -1,6 +1,6 @@
 //! Capture files: records to bytes, and back.
 //!
-//! A capture is a stream of Arm NN's profiling [packets](crate::packet). Any prefix of one can be read.
+//! A capture has one of two [`Format`]s, which hold the same records. Any prefix of either can be read.
 //!
 //! ```no_run
 //! use tracing_timeline::{capture::Reader, record::Record};
@@ -14,12 +14,17 @@
 //! # Ok::<(), tracing_timeline::capture::ReadError>(())
 //! ```
 
+mod compact;
+mod declaration;
 mod error;
 mod packets;
 mod reader;
 mod source;
 mod writer;
 
+use std::path::Path;
+
+use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
 pub use packets::PacketReader;
 pub use reader::Reader;
@@ -28,3 +33,21 @@ pub use writer::Writer;
 /// The most that a reader takes of each kind of declaration, and the longest record. They bound its memory.
 const MOST_DECLARATIONS: usize = 1 << 20;
 const LONGEST_RECORD: usize = 128 << 20;
+
+/// How a capture's records are encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Arm NN's profiling [packets](crate::packet), for Arm's tools and for interchange: 260 bytes for a plain span.
+    Packets,
+    /// Compressed blocks, for long runs and for production: a few bytes for a plain span.
+    Compact,
+}
+
+impl Format {
+    /// `Compact` for the extension `.timelinez`, in any case, and `Packets` for any other name.
+    pub fn of_path(path: impl AsRef<Path>) -> Format {
+        let is_compact = path.as_ref().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("timelinez"));
+        if is_compact { Format::Compact } else { Format::Packets }
+    }
+}

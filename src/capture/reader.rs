@@ -6,16 +6,24 @@ use std::io::Read;
 use std::path::Path;
 
 use super::source::Source;
-use super::{ReadError, packets};
+use super::{Format, ReadError, compact, packets};
 use crate::record::Record;
 
 /// Gives back the records of a capture, one at a time, in memory that does not grow with the file.
 ///
-/// A capture that was cut short is read up to its last whole packet, and then simply ends: it lacks
-/// [`Record::Finish`]. The reader has its own buffer.
+/// It tells the [`Format`] by the content. A capture that was cut short is read up to its last whole packet or block,
+/// and then simply ends: it lacks [`Record::Finish`]. The reader has its own buffer.
 pub struct Reader<R> {
-    format: packets::Reader<R>,
+    /// Until the first bytes have told the format.
+    source: Option<Source<R>>,
+    decoder: Option<Decoder<R>>,
     has_failed: bool,
+}
+
+#[allow(clippy::large_enum_variant, reason = "there is one, and a box would be a step more for every record")]
+enum Decoder<R> {
+    Packets(packets::Reader<R>),
+    Compact(compact::Reader<R>),
 }
 
 impl Reader<File> {
@@ -32,21 +40,44 @@ impl<R: Read> Reader<R> {
     }
 
     fn over(source: Source<R>) -> Self {
-        Reader { format: packets::Reader::new(source), has_failed: false }
+        Reader { source: Some(source), decoder: None, has_failed: false }
     }
 
-    /// The next record, or `None` at the end. After an error there are no more.
-    #[inline]
+    /// The next record, or `None` at the end.
+    ///
+    /// After an error that [`can_go_on`](ReadError::can_go_on), the next call continues behind the damage. After any
+    /// other there are no more records.
+    #[inline(always)]
     pub fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
-        if self.has_failed {
-            return Ok(None);
+        if self.source.is_some() {
+            self.start()?;
         }
-        self.format.read().inspect_err(|_| self.has_failed = true)
+        let result = match &mut self.decoder {
+            Some(Decoder::Compact(reader)) if !self.has_failed => reader.read(),
+            Some(Decoder::Packets(reader)) if !self.has_failed => reader.read(),
+            _ => Ok(None),
+        };
+        result.inspect_err(|error| self.has_failed = !error.can_go_on())
     }
 
-    /// How many bytes have been read as whole packets.
+    #[cold]
+    fn start(&mut self) -> Result<(), ReadError> {
+        if let Some(mut source) = self.source.take() {
+            self.decoder = Some(match source.format()? {
+                Format::Packets => Decoder::Packets(packets::Reader::new(source)),
+                Format::Compact => Decoder::Compact(compact::Reader::new(source)),
+            });
+        }
+        Ok(())
+    }
+
+    /// How many bytes have been read, as whole packets or blocks.
     pub fn offset(&self) -> u64 {
-        self.format.offset()
+        match &self.decoder {
+            Some(Decoder::Packets(reader)) => reader.offset(),
+            Some(Decoder::Compact(reader)) => reader.offset(),
+            None => 0,
+        }
     }
 }
 

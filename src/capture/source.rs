@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::{ReadError, ReadErrorKind};
+use super::compact::MAGIC;
+use super::{Format, ReadError, ReadErrorKind};
 
 const READ_SIZE: usize = 256 << 10;
 
@@ -64,9 +65,26 @@ impl<R: Read> Source<R> {
         Ok(true)
     }
 
+    /// By the first bytes, or as many of them as there are.
+    pub(super) fn format(&mut self) -> Result<Format, ReadError> {
+        self.fill(MAGIC.len())?;
+        let start = &self.bytes()[..self.bytes().len().min(MAGIC.len())];
+        if start.starts_with(&MAGIC[..4]) && !MAGIC.starts_with(start) {
+            return Err(self.error(
+                4,
+                ReadErrorKind::Damaged("its line ends were changed; copy it as binary, not as text".into()),
+            ));
+        }
+        Ok(if !start.is_empty() && MAGIC.starts_with(start) { Format::Compact } else { Format::Packets })
+    }
+
     /// An error at `at` bytes into the window.
     #[cold]
     pub(super) fn error(&self, at: usize, kind: ReadErrorKind) -> ReadError {
-        ReadError::new(self.path.as_deref(), Some(self.offset + at as u64), kind)
+        self.error_at(self.offset + at as u64, kind)
+    }
+
+    pub(super) fn error_at(&self, offset: u64, kind: ReadErrorKind) -> ReadError {
+        ReadError::new(self.path.as_deref(), Some(offset), kind)
     }
 }

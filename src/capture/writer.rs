@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use super::packets;
+use super::{Format, compact, packets};
 use crate::record::{Record, Sink};
 
 /// A [`Sink`] that writes the records of one run as a capture. It has its own buffer, which only `flush` empties.
@@ -10,27 +10,44 @@ use crate::record::{Record, Sink};
 /// [`Builder::with_file`](crate::Builder::with_file) sets one up for a file. This sends a capture elsewhere:
 ///
 /// ```no_run
+/// use tracing_timeline::capture::{Format, Writer};
+///
 /// let socket = std::net::TcpStream::connect("127.0.0.1:9000")?;
-/// let (layer, guard) = tracing_timeline::builder().with_sink(tracing_timeline::capture::Writer::new(socket)).build()?;
+/// let (layer, guard) = tracing_timeline::builder().with_sink(Writer::new(socket, Format::Compact)).build()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Writer<W>(packets::Writer<W>);
+pub struct Writer<W>(Encoder<W>);
+
+#[allow(clippy::large_enum_variant, reason = "there is one, and a box would be a step more for every record")]
+enum Encoder<W> {
+    Packets(packets::Writer<W>),
+    Compact(compact::Writer<W>),
+}
 
 impl<W: io::Write> Writer<W> {
     /// Writes to `output`.
-    pub fn new(output: W) -> Self {
-        Writer(packets::Writer::new(output))
+    pub fn new(output: W, format: Format) -> Self {
+        Writer(match format {
+            Format::Packets => Encoder::Packets(packets::Writer::new(output)),
+            Format::Compact => Encoder::Compact(compact::Writer::new(output)),
+        })
     }
 }
 
 impl<W: io::Write> Sink for Writer<W> {
     #[inline]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        self.0.write(record)
+        match &mut self.0 {
+            Encoder::Packets(writer) => writer.write(record),
+            Encoder::Compact(writer) => writer.write(record),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        match &mut self.0 {
+            Encoder::Packets(writer) => writer.flush(),
+            Encoder::Compact(writer) => writer.flush(),
+        }
     }
 }
 

@@ -36,6 +36,11 @@ impl Filter {
         Ok(Filter(targets))
     }
 
+    pub(crate) fn max_level(&self) -> LevelFilter {
+        let of = |targets: &Targets| targets.iter().map(|(_, level)| level).chain(targets.default_level()).max();
+        self.0.as_ref().and_then(of).unwrap_or(LevelFilter::TRACE)
+    }
+
     pub(crate) fn passes(&self, target: &str, level: Level) -> bool {
         self.0.as_ref().is_none_or(|targets| targets.would_enable(target, &level))
     }

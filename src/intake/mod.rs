@@ -18,7 +18,6 @@ pub(crate) use fields::FieldRules;
 use fields::Scratch;
 pub(crate) use filter::Filter;
 pub(crate) use sites::Sites;
-use sites::SpanSite;
 
 use crate::os;
 use crate::recorder::{NewCall, Recorder, Slot, Within};
@@ -34,7 +33,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Intake {
     pub(crate) recorder: Arc<Recorder>,
-    sites: Sites,
+    pub(crate) sites: Sites,
     /// Relaxed throughout: it guards no data, and a span that races with a change may fall on either side.
     state: AtomicU8,
     /// From when on an ignored span is worth a warning.
@@ -75,15 +74,20 @@ impl Intake {
         }
     }
 
+    /// `key` is the span's id, or `None` if the recorder is to give it one. Gives the id, if the span is recorded.
     #[inline(always)]
-    pub(crate) fn new_span<'a>(&'a self, attributes: &Attributes<'_>, key: u64, parent: impl FnOnce() -> Within<'a>) {
+    pub(crate) fn new_span<'a>(
+        &'a self,
+        attributes: &Attributes<'_>,
+        key: Option<u64>,
+        parent: impl FnOnce() -> Within<'a>,
+    ) -> Option<u64> {
         match self.state.load(Relaxed) {
             RECORDING => {}
-            DROPPED => return self.warn_of_dropped_guard(),
-            _ => return,
+            DROPPED => return (self.warn_of_dropped_guard(), None).1,
+            _ => return None,
         }
-        let Some(site) = self.sites.span(attributes.metadata(), &self.recorder) else { return };
-        let parent = parent();
+        let (site, parent) = (self.sites.span(attributes.metadata(), &self.recorder)?, parent());
         if site.plan.is_empty() {
             return self.recorder.begin(
                 key,
@@ -91,22 +95,25 @@ impl Intake {
                 parent,
             );
         }
-        self.new_span_with_values(attributes, key, site, parent);
-    }
-
-    #[inline(never)]
-    fn new_span_with_values(&self, attributes: &Attributes<'_>, key: u64, site: &SpanSite, parent: Within<'_>) {
         let mut scratch = Scratch::take();
         let (fields, group) = scratch.encode(&site.plan, true, |visitor| attributes.record(visitor));
         let section = group.map_or(site.section, |group| self.sites.group(site, group, &self.recorder));
-        self.recorder.begin(key, NewCall { base: site.section, section, fields }, parent);
-        if scratch.has_panicked()
-            && let Some(slot) = self.recorder.find(key)
-        {
-            // The program never gets this span, so nothing else would end its call.
-            self.recorder.close(slot, key);
+        let begun = self.recorder.begin(key, NewCall { base: site.section, section, fields }, parent);
+        if scratch.has_panicked() {
+            begun.inspect(|&begun| self.abandon(begun, key.is_none()));
         }
         scratch.finish();
+        begun
+    }
+
+    /// The program never gets this span, so nothing else would end its call.
+    #[cold]
+    fn abandon(&self, key: u64, is_own: bool) {
+        if is_own {
+            self.recorder.drop_handle(key);
+        } else if let Some(slot) = self.recorder.find(key) {
+            self.recorder.close(slot, key, false);
+        }
     }
 
     pub(crate) fn record(&self, slot: &Slot, metadata: &'static Metadata<'static>, values: &Record<'_>) {

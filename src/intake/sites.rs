@@ -81,18 +81,25 @@ impl<V> Limited<V> {
 }
 
 pub(crate) struct Sites {
-    filter: Filter,
+    pub(crate) filter: Filter,
     rules: FieldRules,
     group_by: Vec<String>,
     group_limit: usize,
     spans: Trie<Option<SpanSite>, 512>,
     events: Trie<EventSource, 512>,
+    /// Of each span's callsite, by its section.
+    metadata: Trie<&'static Metadata<'static>, 64>,
 }
 
-/// Multiplying by an odd number loses nothing, so equal hashes mean the same callsite.
+/// Multiplying by an odd number loses nothing, so equal hashes mean equal keys.
+#[inline(always)]
+fn spread(key: u64) -> u64 {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
 #[inline(always)]
 fn hash(metadata: &'static Metadata<'static>) -> u64 {
-    (std::ptr::from_ref(metadata).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    spread(std::ptr::from_ref(metadata).addr() as u64)
 }
 
 fn callsite(metadata: &Metadata<'_>) -> Callsite {
@@ -107,7 +114,15 @@ fn index_of(metadata: &Metadata<'_>, name: &str) -> Option<usize> {
 
 impl Sites {
     pub(crate) fn new(filter: Filter, rules: FieldRules, group_by: Vec<String>, group_limit: usize) -> Sites {
-        Sites { filter, rules, group_by, group_limit, spans: Trie::default(), events: Trie::default() }
+        Sites {
+            filter,
+            rules,
+            group_by,
+            group_limit,
+            spans: Trie::default(),
+            events: Trie::default(),
+            metadata: Trie::default(),
+        }
     }
 
     fn plan(&self, metadata: &Metadata<'_>, label: Option<usize>, is_log: bool, recorder: &Recorder) -> Plan {
@@ -129,8 +144,10 @@ impl Sites {
             // A field that the user has asked to group by counts even where fields are off or hidden.
             let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
             let label = self.group_by.iter().map(String::as_str).chain(named).find_map(|name| index_of(metadata, name));
+            let section = recorder.declarations.add_section(callsite(metadata), None);
+            self.metadata.insert(spread(section.0.into()), |_| true, || metadata);
             SpanSite {
-                section: recorder.declarations.add_section(callsite(metadata), None),
+                section,
                 plan: self.plan(metadata, label, false, recorder),
                 callsite: callsite(metadata),
                 groups: Limited::new(),
@@ -139,6 +156,10 @@ impl Sites {
         };
         let passes = self.filter.passes(metadata.target(), *metadata.level());
         adding(|| self.spans.insert(hash(metadata), |_| true, || passes.then(make)))
+    }
+
+    pub(crate) fn metadata(&self, base: SectionId) -> Option<&'static Metadata<'static>> {
+        self.metadata.get(spread(base.0.into()), |_| true).copied()
     }
 
     /// The section of the calls of `site` that have this value.

@@ -27,26 +27,34 @@ impl Recorder {
         self.slots.find(key)
     }
 
+    /// With no `key`, the recorder makes one and counts the span's handles. Gives the key, if the call has begun.
     #[inline(always)]
-    pub(crate) fn begin(&self, key: u64, new: NewCall<'_>, parent: Within<'_>) {
-        if self
-            .try_act()
-            .and_then(
-                #[inline(always)]
-                |mut action| action.try_begin(self, key, new, parent),
-            )
-            .is_none()
-        {
-            self.begin_any(key, new.base, new.section, new.fields, parent);
+    pub(crate) fn begin(&self, key: Option<u64>, new: NewCall<'_>, parent: Within<'_>) -> Option<u64> {
+        match self.try_begin(key, new, parent) {
+            None => self.begin_any(key, new.base, new.section, new.fields, parent),
+            begun => begun,
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn begin_any(&self, key: u64, base: SectionId, section: SectionId, fields: &[u8], parent: Within<'_>) {
+    fn begin_any(
+        &self,
+        given: Option<u64>,
+        base: SectionId,
+        section: SectionId,
+        fields: &[u8],
+        parent: Within<'_>,
+    ) -> Option<u64> {
         self.in_own_lane(Wait::Always, |lane| {
-            self.lanes.hold(lane).map(|mut action| action.begin(self, key, NewCall { base, section, fields }, parent))
-        });
+            let mut action = self.lanes.hold(lane)?;
+            let key = given.unwrap_or_else(|| action.new_key(self));
+            let (slot, parent) = action.begin(self, key, NewCall { base, section, fields }, parent);
+            if given.is_none() {
+                self.count_first_handle(slot, parent);
+            }
+            Some(key)
+        })
     }
 
     #[inline(always)]
@@ -117,23 +125,27 @@ impl Recorder {
         }
     }
 
+    /// `is_own` if the recorder made the key. Gives the key of the call's parent, or zero.
     #[inline(always)]
-    pub(crate) fn close(&self, slot: &Slot, key: u64) {
-        if self.try_close(slot, key).is_none() {
-            self.close_any(slot, key);
-        }
+    pub(crate) fn close(&self, slot: &Slot, key: u64, is_own: bool) -> u64 {
+        self.try_close(slot, key, is_own).unwrap_or_else(|| self.close_any(slot, key, is_own))
     }
 
     #[inline(never)]
-    fn close_any(&self, slot: &Slot, key: u64) {
+    pub(super) fn close_any(&self, slot: &Slot, key: u64, is_own: bool) -> u64 {
         // A span whose guard was forgotten closes while it is entered.
         while self.exit_anywhere(slot, key, kind::EXIT) {}
-        self.in_own_lane(Wait::Never, |lane| {
+        let parent = self.in_own_lane(Wait::Never, |lane| {
             let mut live = slot.lock(key)?;
-            self.lanes.hold(lane)?.close(self, slot, &mut live);
+            let (mut action, parent) = (self.lanes.hold(lane)?, live.parent);
+            action.close(self, slot, &mut live);
             self.slots.release(slot, &mut live);
-            Some(())
+            if is_own {
+                action.state().recycle(self, key);
+            }
+            Some(parent)
         });
+        parent.unwrap_or(0)
     }
 
     #[inline]
@@ -182,8 +194,8 @@ impl Recorder {
 }
 
 impl Action<'_> {
-    #[inline(always)]
-    pub(super) fn begin(&mut self, recorder: &Recorder, key: u64, new: NewCall<'_>, parent: Within<'_>) {
+    /// Gives the call's slot, and the key of its parent or zero.
+    fn begin<'a>(&mut self, recorder: &'a Recorder, key: u64, new: NewCall<'_>, parent: Within<'_>) -> (&'a Slot, u64) {
         let NewCall { base, section, fields } = new;
         let (slot, mut live) = recorder.slots.claim(key);
         let id = self.new_call(recorder);
@@ -200,6 +212,7 @@ impl Action<'_> {
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
         let written = self.write(recorder, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields);
         slot.open(key, id, !written, time);
+        (slot, parent)
     }
 
     #[inline(always)]

@@ -59,6 +59,8 @@ pub(super) struct State {
     pub(super) times: ThreadTimes<Entered>,
     pub(super) previous: Previous,
     calls: Range<u64>,
+    /// Free span ids, for the subscriber.
+    pub(super) keys: Vec<u64>,
     /// These two are written before the next record. They wait for one, so that a thread whose records are all dropped
     /// takes no buffer at all.
     rank: Option<u64>,
@@ -75,6 +77,7 @@ impl State {
             times: ThreadTimes::new(recorder.gamma),
             previous: Previous::OTHER,
             calls: 0..0,
+            keys: Vec::new(),
             rank: None,
             unannounced: None,
         }

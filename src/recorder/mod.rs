@@ -8,6 +8,7 @@ mod actions;
 mod batch;
 mod collector;
 mod declarations;
+mod handles;
 mod lane;
 mod lanes;
 mod merge;
@@ -20,6 +21,8 @@ mod worker;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use crossbeam_queue::SegQueue;
 
 pub(crate) use actions::NewCall;
 pub(crate) use declarations::Declarations;
@@ -48,6 +51,7 @@ pub(crate) struct Recorder {
     collector: Mutex<collector::Collector>,
     /// For each of a lane's two sheets.
     shared: [Arc<Shared>; 2],
+    spare_keys: SegQueue<Vec<u64>>,
     next_call: AtomicU64,
     next_rank: AtomicU64,
 }
@@ -67,6 +71,7 @@ impl Recorder {
             pool,
             collector: Mutex::new(collector::Collector::new(start)),
             shared: Shared::pair(statistics_budget),
+            spare_keys: SegQueue::new(),
             next_call: AtomicU64::new(1),
             next_rank: AtomicU64::new(1),
         })

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use once_cell::race::OnceBox;
@@ -22,6 +22,8 @@ use crate::stats::{Call, unlikely};
 /// Where `sharded-slab` keeps the thread's number.
 const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 };
 const SHARDS: usize = 256;
+/// The bits from here up tell apart the ids that have had one slot.
+pub(super) const GENERATION: u64 = (SHARDS as u64) << SHARD_SHIFT;
 const FIRST_LEVEL: usize = 64;
 /// Each is four times as large as the one before.
 const LEVELS: usize = 12;
@@ -63,6 +65,8 @@ pub(crate) struct Slot {
     call: AtomicU64,
     /// Whether the call's Begin was dropped.
     lost: AtomicBool,
+    /// For the subscriber: the span's clones and open children.
+    pub(super) handles: AtomicU32,
     /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
     mentioned: AtomicU64,
     live: SpinMutex<Live, Yield>,
@@ -157,6 +161,8 @@ struct Shard {
     levels: [OnceLock<Box<[Slot]>>; LEVELS],
     /// Slots that were chained to the last level. Its lock is held to add a slot or a level.
     chained: Mutex<usize>,
+    /// How many ids `fresh_key` has made here.
+    made: AtomicU64,
 }
 
 impl Shard {
@@ -201,6 +207,13 @@ impl Slots {
         }
         unlikely();
         if is_only_level && home.next.get().is_none() { None } else { self.search(key) }
+    }
+
+    /// An id that no span has had, in the lane's own shard.
+    pub(super) fn fresh_key(&self, lane: u32) -> u64 {
+        let shard = lane as usize % SHARDS;
+        // Relaxed: the ids only have to differ.
+        (shard as u64) << SHARD_SHIFT | (self.shards[shard].made.fetch_add(1, Relaxed) + 1)
     }
 
     /// Of two calls with one id, the newer is in a later level, or nearer to the start of its chain.

@@ -10,11 +10,6 @@ use super::{NewCall, Recorder, Within};
 use crate::stats::unlikely;
 
 impl Recorder {
-    #[inline(always)]
-    pub(super) fn try_act(&self) -> Option<Action<'_>> {
-        self.lanes.try_hold(self.lanes.remembered()?.try_take()?)
-    }
-
     /// For a call that was last made, entered or exited in the same lane.
     #[inline(always)]
     fn try_act_on<'a>(&'a self, slot: &'a Slot, key: u64) -> Option<(Action<'a>, Locked<'a>)> {
@@ -65,9 +60,8 @@ impl Recorder {
         Some(())
     }
 
-    /// Gives the lane back, and the key of the call's parent or zero.
     #[inline(always)]
-    pub(super) fn try_close<'a>(&'a self, slot: &'a Slot, key: u64) -> Option<(Action<'a>, u64)> {
+    pub(super) fn try_close(&self, slot: &Slot, key: u64, is_own: bool) -> Option<u64> {
         let (mut action, live) = self.try_act_on(slot, key)?;
         let ((call, lost), (state, sheet, batch)) = (slot.call(), action.parts());
         let exit = batch.last_entry::<HEADER>();
@@ -86,23 +80,19 @@ impl Recorder {
         exit.into_iter().for_each(|exit| batch::set_ended(exit, 0));
         state.previous = Previous::OTHER;
         slot.free();
-        Some((action, live.parent))
+        if is_own {
+            state.recycle(self, key);
+        }
+        Some(live.parent)
     }
-}
 
-impl Action<'_> {
-    /// Gives the call's slot.
     #[inline(always)]
-    pub(super) fn try_begin<'a>(
-        &mut self,
-        recorder: &'a Recorder,
-        key: u64,
-        new: NewCall<'_>,
-        parent: Within<'_>,
-    ) -> Option<&'a Slot> {
-        let NewCall { base, section, fields } = new;
-        let (slot, mut live) = recorder.slots.try_claim(key)?;
-        let (time, (state, sheet, _)) = (self.try_read_clock()?, self.parts());
+    pub(super) fn try_begin(&self, given: Option<u64>, new: NewCall<'_>, parent: Within<'_>) -> Option<u64> {
+        let (NewCall { base, section, fields }, mut action) =
+            (new, self.lanes.try_hold(self.lanes.remembered()?.try_take()?)?);
+        let key = given.or_else(|| action.state().keys.last().copied())?;
+        let (slot, mut live) = self.slots.try_claim(key)?;
+        let (time, (state, sheet, _)) = (action.try_read_clock()?, action.parts());
         let (parent_word, parent) = match (parent, state.times.frames().last()) {
             (Within::Nothing, _) | (Within::Current, None) => (batch::ROOT, 0),
             (Within::Current, Some(top)) if !top.is_re_entry() && !top.extra.lost => (top.call.0, top.extra.key),
@@ -122,11 +112,15 @@ impl Action<'_> {
         state.previous = Previous::created(id);
         slot.open(key, id, false, time);
         drop(live);
+        if given.is_none() {
+            state.keys.pop();
+            self.count_first_handle(slot, parent);
+        }
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
-        if !self.write(recorder, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields) {
+        if !action.write(self, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields) {
             unlikely();
             slot.set_lost();
         }
-        Some(slot)
+        Some(key)
     }
 }

@@ -52,7 +52,7 @@ fn a_cut_capture_is_reported_up_to_the_cut() {
         assert_eq!((report["sections"][0]["calls"].as_u64(), report["complete"].as_bool()), (Some(500), Some(false)));
         let (_, out, _) = result(&mut command(&["report"], &[&outcome.path]));
         assert!(
-            out.contains("from a replay of the timeline") && out.contains("Incomplete: there is no end mark"),
+            out.contains("from a replay of the timeline") && out.contains("Incomplete: the program is still running"),
             "{out}"
         );
     }

@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_input;
+mod convert;
 mod dump;
 mod mini_redis;
 mod report;

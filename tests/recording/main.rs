@@ -7,6 +7,7 @@ mod control;
 mod fields;
 mod filters;
 mod groups;
+mod handles;
 mod harm;
 mod loss;
 mod model;

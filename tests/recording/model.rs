@@ -1,4 +1,5 @@
-//! Random programs on the manual clock: the live snapshot, a replay and a naive model must agree.
+//! Random programs on the manual clock: the live snapshot, a replay and a naive model must agree, and the capture
+//! must convert to either format with no record lost.
 
 use std::collections::BTreeMap;
 
@@ -273,6 +274,7 @@ fn check(way: Way, threads: usize, program: Vec<(usize, Step)>) {
     }
 
     let outcome = rig.finish();
+    crate::support::convert::assert_no_record_is_lost(&std::fs::read(&outcome.path).unwrap());
     compare(&outcome.live, &model, threads, false);
     compare(&outcome.run.replayed, &model, threads, true);
     tracing::dispatcher::with_default(&dispatch, || drop((handles, entries)));

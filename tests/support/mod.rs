@@ -1,6 +1,7 @@
 //! What the test programs share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod convert;
 pub mod process;
 pub mod timeline;
 
@@ -25,18 +26,24 @@ pub fn ms(millis: u64) -> Duration {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
     Layer,
+    Subscriber,
 }
 
 impl Way {
-    pub const ALL: [Way; 1] = [Way::Layer];
+    pub const ALL: [Way; 2] = [Way::Layer, Way::Subscriber];
 
     pub fn build(self, builder: Builder) -> (Dispatch, Guard) {
-        let (layer, guard) = builder.build().unwrap();
-        (tracing_subscriber::registry().with(layer).into(), guard)
+        match self {
+            Way::Layer => {
+                builder.build().map(|(layer, guard)| (tracing_subscriber::registry().with(layer).into(), guard))
+            }
+            Way::Subscriber => builder.build_subscriber().map(|(subscriber, guard)| (subscriber.into(), guard)),
+        }
+        .unwrap()
     }
 
     pub fn extension(self) -> &'static str {
-        "timeline"
+        if self == Way::Layer { "timeline" } else { "timelinez" }
     }
 
     /// Installs a recorder with a capture file and the manual clock as the global subscriber.

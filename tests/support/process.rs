@@ -60,6 +60,11 @@ macro_rules! each_way {
             fn layer() {
                 run("layer", $crate::support::Way::Layer);
             }
+
+            #[test]
+            fn subscriber() {
+                run("subscriber", $crate::support::Way::Subscriber);
+            }
         }
     )*};
 }

@@ -2,21 +2,40 @@
 
 use tracing_timeline::capture::Reader;
 use tracing_timeline::record::Record;
+use tracing_timeline::{Builder, Guard, builder};
 
 use crate::contenders::{Output, Run, install};
 
+pub fn layer(builder: Builder) -> Guard {
+    let (layer, guard) = builder.build().unwrap();
+    install(layer);
+    guard
+}
+
+pub fn subscriber(builder: Builder) -> Guard {
+    let (subscriber, guard) = builder.build_subscriber().unwrap();
+    tracing::subscriber::set_global_default(subscriber).unwrap();
+    guard
+}
+
+/// The layer, after it has recorded for a while and been stopped.
+pub fn stopped() -> Run {
+    let guard = layer(builder());
+    tracing::info_span!("before").in_scope(|| {});
+    guard.stop();
+    Run::new(move || (drop(guard), Output::default).1)
+}
+
 /// Statistics, and no output.
 pub fn statistics() -> Run {
-    let (layer, guard) = tracing_timeline::builder().build().unwrap();
-    install(layer);
+    let guard = layer(builder());
     Run::in_memory(move || guard.snapshot().sections.iter().map(|section| section.figures.calls()).sum())
 }
 
 /// Statistics, and a capture with fields. Spans are counted from the capture's timeline.
-pub fn file(extension: &str) -> Run {
+pub fn file(install: fn(Builder) -> Guard, extension: &str) -> Run {
     let path = std::env::temp_dir().join(format!("peers-{}.{extension}", std::process::id()));
-    let (layer, guard) = tracing_timeline::builder().with_file(&path).build().unwrap();
-    install(layer);
+    let guard = install(builder().with_file(&path));
     Run::new(move || {
         guard.finish().unwrap();
         move || {

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tracing_timeline::capture::{PacketReader, Reader};
+use tracing_timeline::capture::PacketReader;
 use tracing_timeline::packet::{Message, Packet};
 use tracing_timeline::record::{Callsite, Fields, Parent, Record, ThreadId, Timestamp, Value};
 use tracing_timeline::stats::Escaped;
@@ -70,30 +70,23 @@ fn packets(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 fn records(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {
-    let mut reader = Reader::new(input.open().map_err(Failure::input)?);
-    let (mut listing, mut has_finished) = (Listing::default(), false);
-    while let Some(record) = reader.read().map_err(|error| Failure::input(input.error(error)))? {
-        has_finished = matches!(record, Record::Finish { .. });
-        let (thread, text) = listing.describe(&record);
-        let time = record.time().zip(listing.start).map(|(time, start)| time.since(start));
+    let mut listing = Listing::default();
+    let ending = input.each_record(|record| {
+        let (thread, text) = listing.describe(record);
+        let time = record.time().map(|time| time.since(listing.start));
         let time = time.map(|time| format!("{}.{:09}", time.as_secs(), time.subsec_nanos()));
         let thread = thread.map(|thread| thread.to_string());
-        writeln!(out, "{:>15} {:>7}  {}", time.unwrap_or_default(), thread.unwrap_or_default(), Escaped(text))?;
-    }
-    if listing.start.is_none() {
-        return Err(Failure::input(input.too_short(reader.offset())));
-    }
-    if !has_finished {
-        out.flush()?;
-        tell(&input.error(format_args!("it has no end mark, and was read up to byte offset {}", reader.offset())));
-    }
-    Ok(())
+        writeln!(out, "{:>15} {:>7}  {}", time.unwrap_or_default(), thread.unwrap_or_default(), Escaped(text))
+    })?;
+    out.flush()?;
+    ending.warning.iter().for_each(|warning| tell(warning));
+    ending.error.map_or(Ok(()), |error| Err(Failure::input(error)))
 }
 
 /// What earlier records have declared. The reader has checked that ids are in order.
 #[derive(Default)]
 struct Listing {
-    start: Option<Timestamp>,
+    start: Timestamp,
     sections: Vec<String>,
     events: Vec<String>,
 }
@@ -103,7 +96,7 @@ impl Listing {
         let flag = |is_set: bool, text: &'static str| if is_set { text } else { "" };
         match *record {
             Record::Process(process) => {
-                self.start = Some(process.start);
+                self.start = process.start;
                 let started = humantime::format_rfc3339_micros(process.start_time);
                 (None, format!("process {} pid={} run={} started={started}", process.name, process.pid, process.run))
             }

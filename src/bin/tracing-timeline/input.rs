@@ -5,6 +5,20 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
+use tracing_timeline::capture::Reader;
+use tracing_timeline::record::Record;
+
+/// How the reading of a capture went.
+#[derive(Default)]
+pub struct Ending {
+    /// Whether the file was a capture, and reading got to the end of its bytes.
+    pub was_read_through: bool,
+    /// What was wrong with it, in one line.
+    pub error: Option<String>,
+    /// That it has no end mark, if nothing else is wrong.
+    pub warning: Option<String>,
+}
+
 /// A path, or `-` for standard input.
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub &'a Path);
@@ -22,6 +36,41 @@ impl Input<'_> {
         } else {
             Ok(Box::new(File::open(self.0).map_err(|error| self.error(error))?))
         }
+    }
+
+    /// Gives `take` every record that can be read. Only `take` can make it fail.
+    #[inline(always)]
+    pub fn each_record<E>(self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+        let mut reader = match self.open() {
+            Ok(bytes) => Reader::new(bytes),
+            Err(error) => return Ok(Ending { error: Some(error), ..Ending::default() }),
+        };
+        let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));
+        loop {
+            match reader.read() {
+                Ok(Some(record)) => {
+                    (has_records, has_finished) = (true, matches!(record, Record::Finish { .. }));
+                    take(&record)?;
+                }
+                Ok(None) => break,
+                Err(error) => {
+                    has_stopped = !error.can_go_on();
+                    errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
+                }
+            }
+        }
+        let error = match errors {
+            (Some(error), 1) => Some(self.error(error)),
+            (Some(error), count) => Some(self.error(format_args!("{error} (one of {count} damaged places)"))),
+            (None, _) => (!has_records).then(|| self.too_short(reader.offset())),
+        };
+        let warning =
+            self.error(format_args!("it has no end mark, and was read up to byte offset {}", reader.offset()));
+        Ok(Ending {
+            was_read_through: has_records && !has_stopped,
+            warning: (error.is_none() && !has_finished).then_some(warning),
+            error,
+        })
     }
 
     pub fn error(self, cause: impl fmt::Display) -> String {

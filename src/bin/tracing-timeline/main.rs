@@ -1,5 +1,6 @@
 //! The `tracing-timeline` command.
 
+mod convert;
 mod dump;
 mod input;
 mod report;
@@ -16,6 +17,7 @@ use tracing_timeline::stats::Escaped;
 enum Command {
     Report(report::Args),
     Dump(dump::Args),
+    Convert(convert::Args),
 }
 
 /// Why a command could not do all of its job.
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout().lock());
     let result = match Command::parse() {
         Command::Report(args) => report::run(&args, &mut out),
+        Command::Convert(args) => convert::run(&args, &mut out),
         Command::Dump(args) => dump::run(&args, &mut out),
     };
     let flushed = out.flush();

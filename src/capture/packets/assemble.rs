@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::names::{PROCESS, class, key, parts, tag};
 use super::{VERSION, labels, statistics};
-use crate::capture::{LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind};
+use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind};
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
 use crate::record::{
@@ -28,14 +28,6 @@ fn damaged(problem: &str) -> Box<ReadErrorKind> {
 pub(super) enum Whole {
     Plain(Record<'static>),
     Declaration,
-}
-
-enum Declaration {
-    Process(Process),
-    Section(Section),
-    EventSite(EventSite),
-    Thread(ThreadId, Timestamp, Option<String>),
-    Statistics(Statistics),
 }
 
 /// What has been collected for the next record.
@@ -81,22 +73,13 @@ impl Assembler {
     }
 
     #[inline(always)]
-    pub(super) fn record(&self, whole: Whole) -> Record<'_> {
-        let mut record: Record<'_> = match (whole, &self.declaration) {
-            (Whole::Plain(record), _) => record,
-            (_, Some(Declaration::Process(process))) => Record::Process(process),
-            (_, Some(Declaration::Section(section))) => Record::Section(section),
-            (_, Some(Declaration::EventSite(site))) => Record::EventSite(site),
-            (_, Some(Declaration::Statistics(statistics))) => Record::Statistics(statistics),
-            (_, &Some(Declaration::Thread(thread, time, ref name))) => {
-                Record::ThreadStart { thread, time, name: name.as_deref() }
-            }
-            (Whole::Declaration, None) => unreachable!("`declare` stores what it announces"),
-        };
+    pub(super) fn record(&self, whole: Whole) -> Option<Record<'_>> {
+        let Whole::Plain(record) = whole else { return self.declaration.as_ref().map(Declaration::record) };
+        let mut record: Record<'_> = record;
         if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut record {
             *fields = Fields { keys: &self.keys, bytes: &self.fields };
         }
-        record
+        Some(record)
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::capture::source::Source;
-use crate::capture::{ReadError, ReadErrorKind};
+use crate::capture::{Format, ReadError, ReadErrorKind};
 use crate::packet::{DecodeError, Decoder, Header, Packet};
 
 /// The most that the length word of a timeline packet can say.
@@ -49,6 +49,12 @@ impl<R: Read> PacketReader<R> {
     /// The next packet and its byte offset, or `None` after the last whole one.
     pub fn read(&mut self) -> Result<Option<(u64, Packet<'_>)>, ReadError> {
         self.source.consume(std::mem::take(&mut self.len));
+        if self.source.offset() == 0 && self.source.format()? == Format::Compact {
+            let hint = "it is compact, and has no packets until it is converted";
+            return Err(self
+                .source
+                .error(0, ReadErrorKind::Io(std::io::Error::new(std::io::ErrorKind::InvalidInput, hint))));
+        }
         let header = loop {
             if let Some(header) =
                 self.decoder.header(self.source.bytes()).map_err(|error| undecodable(&self.source, 0, error))?

@@ -43,7 +43,7 @@ impl<R: Read> Reader<R> {
                 let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
                 self.at += len;
                 if let Some(whole) = whole {
-                    return Ok(Some(self.assembler.record(whole)));
+                    return Ok(self.assembler.record(whole));
                 }
             }
             if !self.next_packet()? {

@@ -59,7 +59,7 @@ impl<W: Write> Writer<W> {
         self.stream.flush()
     }
 
-    #[inline]
+    #[inline(never)]
     pub(in crate::capture) fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields } => {

@@ -5,10 +5,10 @@ mod detail;
 mod json;
 mod text;
 
+use std::convert::Infallible;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tracing_timeline::capture::Reader;
 use tracing_timeline::stats::{Replay, Report, Run, SectionStats, SortKey};
 
 use crate::input::Input;
@@ -114,19 +114,15 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 fn replay(input: Input<'_>, errors: &mut Vec<String>) -> Option<Run> {
-    let mut reader = Reader::new(input.open().map_err(|error| errors.push(error)).ok()?);
     let mut replay = Replay::new();
-    let error = loop {
-        match reader.read() {
-            Ok(Some(record)) => replay.add(&record),
-            end => break end.err(),
-        }
-    };
-    let run = replay.finish();
-    let is_usable = run.process.is_some() && (error.is_none() || !run.snapshot().sections.is_empty());
-    errors.extend(
-        error.map(|error| input.error(error)).or_else(|| (!is_usable).then(|| input.too_short(reader.offset()))),
-    );
+    let Ok(ending) = input.each_record(|record| {
+        replay.add(record);
+        Ok::<(), Infallible>(())
+    });
+    let mut run = replay.finish();
+    run.complete &= ending.error.is_none();
+    let is_usable = ending.error.is_none() || !run.snapshot().sections.is_empty();
+    errors.extend(ending.error);
     is_usable.then_some(run)
 }
 

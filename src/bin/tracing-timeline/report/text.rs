@@ -53,10 +53,7 @@ pub fn notes(report: &Report) -> Vec<String> {
         notes.push("The figures do not depend on the timeline, and count the lost calls too.".to_owned());
     }
     if !report.is_complete() {
-        notes.push(
-            "Incomplete: there is no end mark. The program is still running, was killed, or the file was cut."
-                .to_owned(),
-        );
+        notes.push("Incomplete: the program is still running or was killed, or the file is cut or damaged.".to_owned());
     }
     if report.snapshot.sections.is_empty() {
         notes.push(EMPTY.to_owned());

@@ -1,0 +1,370 @@
+//! The operations of a block, as records.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tracing_core::Level;
+
+use super::declarations::{
+    take_event_site, take_figures, take_option, take_process, take_section, take_string, take_u32,
+};
+use super::{Context, flag, op};
+use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS};
+use crate::record::varint::{take, take_bytes, unzigzag};
+use crate::record::{
+    CallId, Callsite, EventId, EventSite, Fields, Figures, Parent, Record, Section, SectionId, Statistics, ThreadId,
+    Timestamp,
+};
+
+/// Stands for the name of something whose declaration was in damaged blocks only.
+const UNKNOWN: &str = "(lost)";
+
+pub(super) enum Decoded {
+    /// Without its fields, which [`Decoder::complete`] adds.
+    Record(Record<'static>),
+    /// [`Decoder::declaration`] gives it.
+    Declaration,
+    Nothing,
+    EndOfBlock,
+}
+
+/// What is left of each column.
+#[derive(Clone, Copy)]
+struct Columns<'a> {
+    ops: &'a [u8],
+    times: &'a [u8],
+    fields: &'a [u8],
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    content: Vec<u8>,
+    /// What is left of the operations, the times and the fields.
+    columns: [Range<usize>; 3],
+    state: State,
+    /// Whether something was skipped since the last block.
+    pub(super) follows_gap: bool,
+}
+
+#[derive(Default)]
+struct State {
+    time: u64,
+    context: Context,
+    current: Option<usize>,
+    contexts: Vec<Context>,
+    /// Timeline records in this block so far.
+    count: u64,
+    /// How long the last record's fields are.
+    fields: usize,
+    has_process: bool,
+    sections: u32,
+    events: u32,
+    keys: Vec<Arc<str>>,
+    /// An id that was used and not declared, after a gap. Stand-ins are declared up to it, and the operation tried again.
+    missing: Option<Missing>,
+    figures: Vec<(SectionId, Figures)>,
+    figures_size: usize,
+    declaration: Option<Declaration>,
+}
+
+#[derive(Clone, Copy)]
+enum Missing {
+    Section,
+    Event,
+    Key,
+}
+
+impl Decoder {
+    /// Starts on a new block. `expand` fills the buffer, and gives the length.
+    pub(super) fn load(&mut self, len: usize, expand: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
+        self.columns = Default::default();
+        self.content.resize(len, 0);
+        expand(&mut self.content).filter(|&expanded| expanded == len)?;
+        let mut rest = &self.content[..];
+        let (ops, times) = (take_u32(&mut rest)? as usize, take_u32(&mut rest)? as usize);
+        let (start, middle) = (len - rest.len(), ops.checked_add(times).filter(|&both| both <= rest.len())?);
+        self.columns = [start..start + ops, start + ops..start + middle, start + middle..len];
+        (self.state.time, self.state.context, self.state.current, self.follows_gap) =
+            (0, Context::default(), None, false);
+        self.state.contexts.clear();
+        Some(())
+    }
+
+    pub(super) fn gap(&mut self) {
+        (self.follows_gap, self.state.figures, self.state.figures_size) = (true, Vec::new(), 0);
+    }
+
+    pub(super) fn take_count(&mut self) -> u64 {
+        std::mem::take(&mut self.state.count)
+    }
+
+    pub(super) fn declaration(&self) -> Option<Record<'_>> {
+        self.state.declaration.as_ref().map(Declaration::record)
+    }
+
+    #[inline(always)]
+    pub(super) fn complete(&self, record: Record<'static>) -> Record<'_> {
+        let mut record: Record<'_> = record;
+        match &mut record {
+            Record::Begin { fields, .. } | Record::Add { fields, .. } if self.state.fields > 0 => {
+                let end = self.columns[2].start;
+                *fields = Fields { keys: &self.state.keys, bytes: &self.content[end - self.state.fields..end] };
+            }
+            Record::ThreadStart { name: name @ Some(_), .. } => {
+                *name = if let Some(Declaration::Thread(.., known)) = &self.state.declaration {
+                    known.as_deref()
+                } else {
+                    None
+                };
+            }
+            _ => {}
+        }
+        record
+    }
+
+    /// `None` if the operation is malformed. With `has_gap`, declarations may be missing.
+    #[inline(always)]
+    pub(super) fn next(&mut self, has_gap: bool) -> Option<Decoded> {
+        let [ops, times, fields] = [0, 1, 2].map(|column| &self.content[self.columns[column].clone()]);
+        let mut left = Columns { ops, times, fields };
+        let Some(&first) = left.ops.split_off_first() else {
+            return (times.is_empty() && fields.is_empty()).then_some(Decoded::EndOfBlock);
+        };
+        let Some(decoded) = self.state.operation(first, &mut left, has_gap) else {
+            return self.state.missing.take().filter(|_| has_gap).and_then(|missing| self.state.stand_in(missing));
+        };
+        for (column, left) in self.columns.iter_mut().zip([left.ops, left.times, left.fields]) {
+            column.start = column.end - left.len();
+        }
+        Some(decoded)
+    }
+}
+
+#[inline(always)]
+fn take_delta(bytes: &mut &[u8], from: u64) -> Option<u64> {
+    Some(from.wrapping_add(unzigzag(take(bytes)?) as u64))
+}
+
+impl State {
+    /// Changes nothing if it fails for a missing declaration.
+    #[inline(always)]
+    fn operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
+        let (kind, is_set) = (first & 15, |flag: u8| first & flag != 0);
+        if kind > op::ADD {
+            return self.rare_operation(first, left, has_gap);
+        }
+        self.current.filter(|_| self.has_process)?;
+        let (thread, time) = (ThreadId(self.context.thread), Timestamp(take_delta(&mut left.times, self.time)?));
+        let fields = Fields::default();
+        let record = match kind {
+            op::BEGIN => {
+                let section = self.section(take_u32(&mut left.ops)?)?;
+                self.take_fields(is_set(flag::SECOND), left)?;
+                let call = CallId(take_delta(&mut left.ops, self.context.begun)?);
+                let parent = match first & (flag::CALL | flag::LOST_PARENT) {
+                    0 => Parent::Root,
+                    flag::CALL => Parent::Call(self.named(left)?),
+                    _ => Parent::Lost,
+                };
+                (self.context.begun, self.context.named) = (call.0, call.0);
+                Record::Begin { call, section, parent, thread, time, entered: is_set(flag::FIRST), fields }
+            }
+            op::END => {
+                let call = CallId(take_delta(&mut left.ops, self.context.named)?);
+                let section = if is_set(flag::SECOND) { Some(self.section(take_u32(&mut left.ops)?)?) } else { None };
+                self.context.named = call.0;
+                Record::End { call, thread, time, exits: is_set(flag::FIRST), section }
+            }
+            op::ENTER => Record::Enter { call: self.named(left)?, thread, time },
+            op::EXIT => Record::Exit { call: self.named(left)?, thread, time, stray: is_set(flag::FIRST) },
+            _ => {
+                let event = if is_set(flag::FIRST) { Some(self.event(take_u32(&mut left.ops)?)?) } else { None };
+                self.take_fields(is_set(flag::SECOND), left)?;
+                Record::Add {
+                    event,
+                    call: if is_set(flag::CALL) { Some(self.named(left)?) } else { None },
+                    thread,
+                    time,
+                    fields,
+                }
+            }
+        };
+        (self.time, self.count) = (time.0, self.count + 1);
+        Some(Decoded::Record(record))
+    }
+
+    #[inline(always)]
+    fn named(&mut self, left: &mut Columns<'_>) -> Option<CallId> {
+        self.context.named = take_delta(&mut left.ops, self.context.named)?;
+        Some(CallId(self.context.named))
+    }
+
+    /// Whether all ids below `needed` are among the `declared`.
+    #[inline(always)]
+    fn require(&mut self, needed: usize, declared: usize, kind: Missing) -> Option<()> {
+        if needed > declared {
+            self.missing = (needed <= MOST_DECLARATIONS).then_some(kind);
+            return None;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn section(&mut self, id: u32) -> Option<SectionId> {
+        self.require((id as usize).saturating_add(1), self.sections as usize, Missing::Section).map(|()| SectionId(id))
+    }
+
+    #[inline(always)]
+    fn event(&mut self, id: u32) -> Option<EventId> {
+        self.require((id as usize).saturating_add(1), self.events as usize, Missing::Event).map(|()| EventId(id))
+    }
+
+    #[inline(always)]
+    fn take_fields(&mut self, has_any: bool, left: &mut Columns<'_>) -> Option<()> {
+        self.fields = 0;
+        if has_any {
+            let mut bytes = take_bytes(&mut left.fields)?;
+            self.fields = bytes.len();
+            while !bytes.is_empty() {
+                self.require(Fields::take(&mut bytes)?.0.saturating_add(1), self.keys.len(), Missing::Key)?;
+            }
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn stand_in(&mut self, missing: Missing) -> Option<Decoded> {
+        let callsite = |line| Callsite {
+            name: UNKNOWN.into(),
+            target: String::new(),
+            file: None,
+            line: Some(line),
+            level: Level::INFO,
+        };
+        let (section, event) = (SectionId(self.sections), EventId(self.events));
+        match missing {
+            Missing::Section => self.declare(Declaration::Section(Section {
+                id: section,
+                base: section,
+                callsite: callsite(section.0),
+                group: None,
+            })),
+            Missing::Event => {
+                self.declare(Declaration::EventSite(EventSite { id: event, callsite: callsite(event.0) }))
+            }
+            Missing::Key => {
+                self.keys.push(format!("{UNKNOWN} {}", self.keys.len()).into());
+                Some(Decoded::Nothing)
+            }
+        }
+    }
+
+    /// One that is declared already is passed over: each block repeats those of the block before.
+    fn declare(&mut self, declaration: Declaration) -> Option<Decoded> {
+        let (id, count, kind) = match &declaration {
+            Declaration::Process(_) if std::mem::replace(&mut self.has_process, true) => return Some(Decoded::Nothing),
+            Declaration::Section(section) => (section.id.0, self.sections, Some(Missing::Section)),
+            Declaration::EventSite(site) => (site.id.0, self.events, Some(Missing::Event)),
+            _ => (0, 0, None),
+        };
+        if id < count {
+            return Some(Decoded::Nothing);
+        }
+        self.require(id as usize, count as usize, kind.unwrap_or(Missing::Key))
+            .filter(|()| self.has_process && (id as usize) < MOST_DECLARATIONS)?;
+        self.sections += u32::from(matches!(kind, Some(Missing::Section)));
+        self.events += u32::from(matches!(kind, Some(Missing::Event)));
+        self.declaration = Some(declaration);
+        Some(Decoded::Declaration)
+    }
+
+    #[inline(never)]
+    fn rare_operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
+        let ops = &mut left.ops;
+        match first {
+            op::SWITCH => self.switch(usize::try_from(take(ops)?).ok()?)?,
+            op::NEW_THREAD => {
+                self.contexts.push(Context {
+                    thread: take_u32(ops).filter(|_| self.contexts.len() < MOST_DECLARATIONS)?,
+                    ..Context::default()
+                });
+                self.switch(self.contexts.len() - 1)?;
+            }
+            op::PROCESS => return self.declare(Declaration::Process(take_process(ops)?)),
+            op::SECTION => return self.declare(Declaration::Section(take_section(ops)?)),
+            op::EVENT_SITE => return self.declare(Declaration::EventSite(take_event_site(ops)?)),
+            op::KEY => {
+                let (index, name) =
+                    (take_u32(ops).filter(|&index| (index as usize) < MOST_DECLARATIONS)? as usize, take_string(ops)?);
+                self.require(index, self.keys.len(), Missing::Key)?;
+                self.keys.extend((index == self.keys.len()).then(|| name.into()));
+            }
+            op::FIGURES => {
+                let (section, figures) = take_figures(ops)?;
+                self.section(section.0)?;
+                self.figures_size += size_of::<Figures>()
+                    + size_of::<(u16, u64)>() * (figures.wall.buckets.len() + figures.interval.buckets.len());
+                self.figures.push(Some((section, figures)).filter(|_| self.figures_size <= LONGEST_RECORD)?);
+            }
+            op::FOLLOWS if self.has_process => {
+                let call = take_delta(ops, self.context.named)?;
+                self.count += 1;
+                return Some(Decoded::Record(Record::FollowsFrom {
+                    call: CallId(call),
+                    cause: CallId(take_delta(ops, call)?),
+                }));
+            }
+            _ => return self.timed_operation(first, left, has_gap),
+        }
+        Some(Decoded::Nothing)
+    }
+
+    fn switch(&mut self, index: usize) -> Option<()> {
+        self.current.inspect(|&current| self.contexts[current] = self.context);
+        (self.context, self.current) = (*self.contexts.get(index)?, Some(index));
+        Some(())
+    }
+
+    fn timed_operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
+        let (ops, time) =
+            (&mut left.ops, Timestamp(take_delta(&mut left.times, self.time).filter(|_| self.has_process)?));
+        let thread = self.current.map(|_| ThreadId(self.context.thread));
+        let decoded = match first {
+            op::THREAD_START => {
+                // A name borrows from the decoder, so `complete` puts it in.
+                let name = take_option(ops, take_string)?;
+                let record = Record::ThreadStart { thread: thread?, time, name: name.as_ref().map(|_| "") };
+                self.declaration = Some(Declaration::Thread(thread?, time, name));
+                Decoded::Record(record)
+            }
+            op::THREAD_END => Decoded::Record(Record::ThreadEnd { thread: thread?, time }),
+            op::LOST => Decoded::Record(Record::Lost { time, total: take(ops)? }),
+            op::WATERMARK => Decoded::Record(Record::Watermark { time }),
+            op::FINISH => Decoded::Record(Record::Finish { time }),
+            op::STATISTICS => {
+                let (sequence, is_final, lost_records, expected) =
+                    (take(ops)?, take(ops)? == 1, take(ops)?, take(ops)?);
+                let events = (0..take_u32(ops).filter(|&count| count as usize <= MOST_DECLARATIONS)?)
+                    .map(|_| Some((self.event(take_u32(ops)?)?, take(ops)?)));
+                let (events, sections) = (events.collect::<Option<_>>()?, std::mem::take(&mut self.figures));
+                self.figures_size = 0;
+                if sections.len() as u64 == expected {
+                    self.declare(Declaration::Statistics(Statistics {
+                        sequence,
+                        time,
+                        is_final,
+                        lost_records,
+                        sections,
+                        events,
+                    }))?
+                } else {
+                    // Some of its figures were in a block that was skipped.
+                    has_gap.then_some(Decoded::Nothing)?
+                }
+            }
+            _ => return None,
+        };
+        self.time = time.0;
+        Some(decoded)
+    }
+}

@@ -1,0 +1,98 @@
+//! Span ids and their handles, for the subscriber, which has no Registry to keep them.
+//!
+//! An id has the Registry's shape, so the same slots serve both. Ids come from a list in the lane and go back to the
+//! list of the lane that closes the span, so a thread's usual span takes the slot that its last one left in the cache.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::Recorder;
+use super::lane::{Action, State};
+use super::slots::{GENERATION, Slot};
+use super::threads::Wait;
+use crate::record::SectionId;
+
+/// Ids move between lanes this many at a time, as when one thread makes spans that another closes.
+const BUNDLE: usize = 128;
+
+impl State {
+    /// Takes back the id of a call that has ended. It changes, so that a copy of the old one finds nothing.
+    #[inline(always)]
+    pub(super) fn recycle(&mut self, recorder: &Recorder, key: u64) {
+        self.keys.push(key.wrapping_add(GENERATION));
+        if self.keys.len() >= 2 * BUNDLE {
+            self.share_keys(recorder);
+        }
+    }
+
+    #[cold]
+    fn share_keys(&mut self, recorder: &Recorder) {
+        recorder.spare_keys.push(self.keys.drain(..BUNDLE).collect());
+    }
+}
+
+impl Action<'_> {
+    pub(super) fn new_key(&mut self, recorder: &Recorder) -> u64 {
+        let state = self.state();
+        if state.keys.is_empty() {
+            state.keys.extend(recorder.spare_keys.pop().unwrap_or_default());
+        }
+        state.keys.pop().unwrap_or_else(|| recorder.slots.fresh_key(state.index))
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    pub(crate) fn add_handle(&self) {
+        // Relaxed, as in `Arc`: the caller has a handle already.
+        self.handles.fetch_add(1, Relaxed);
+    }
+
+    /// Says whether it was the last.
+    #[inline(always)]
+    fn drop_handle(&self) -> bool {
+        // Nobody can copy the only handle while it is being dropped. Acquire: the close follows all uses of the others.
+        self.handles.load(Acquire) == 1 || self.handles.fetch_sub(1, AcqRel) == 1
+    }
+}
+
+impl Recorder {
+    /// A new call has one handle, and keeps its parent open.
+    #[inline(always)]
+    pub(super) fn count_first_handle(&self, slot: &Slot, parent: u64) {
+        slot.handles.store(1, Relaxed);
+        if parent != 0 {
+            self.find(parent).inspect(|parent| parent.add_handle());
+        }
+    }
+
+    /// Says whether the span has closed. So then do the ancestors that only it kept open.
+    #[inline(always)]
+    pub(crate) fn drop_handle(&self, key: u64) -> bool {
+        let Some(slot) = self.find(key).filter(|slot| slot.drop_handle()) else { return false };
+        let parent = self.close(slot, key, true);
+        if parent != 0 {
+            self.release_ancestors(parent);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn release_ancestors(&self, mut key: u64) {
+        while let Some(slot) = self.find(key).filter(|slot| key != 0 && slot.drop_handle()) {
+            key = self.close_any(slot, key, true);
+        }
+    }
+
+    /// The id of the calling thread's current span.
+    pub(crate) fn current(&self) -> Option<u64> {
+        self.in_own_lane(Wait::Never, |lane| {
+            self.lanes.hold(lane)?.state().times.current().map(|frame| frame.extra.key)
+        })
+    }
+
+    /// The section of a span's callsite.
+    pub(crate) fn base_of(&self, key: u64) -> Option<SectionId> {
+        // With the lane, since a signal handler or an allocator that asks may have interrupted the lock's holder.
+        self.in_own_lane(Wait::Never, |_lane| Some(self.find(key)?.lock(key)?.base))
+    }
+}

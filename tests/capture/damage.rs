@@ -1,0 +1,137 @@
+//! Captures that are cut, changed, or from a later release.
+
+use std::ops::Range;
+
+use tracing::{info, info_span};
+use tracing_timeline::capture::{Format, ReadError, ReadErrorKind, Reader, Writer};
+use tracing_timeline::record::Sink;
+use tracing_timeline::stats::{Replay, Run, Source};
+
+use crate::fixtures::fixture;
+use crate::own_process;
+use crate::support::{Outcome, Way, convert, figures, ms, timeline};
+
+fn fixtures() -> [Vec<u8>; 2] {
+    ["v1.timeline", "v1.timelinez"].map(|name| std::fs::read(fixture(name)).unwrap())
+}
+
+/// Reads on for as long as the reader allows. Gives the run, the errors, and the records as a new capture.
+fn salvage(bytes: &[u8]) -> (Run, Vec<ReadError>, Vec<u8>) {
+    let (mut reader, mut replay, mut errors, mut copy) = (Reader::new(bytes), Replay::new(), Vec::new(), Vec::new());
+    let mut writer = Writer::new(&mut copy, Format::Packets);
+    loop {
+        match reader.read() {
+            Ok(Some(record)) => (replay.add(&record), writer.write(&record).unwrap()).0,
+            Ok(None) => break,
+            Err(error) => errors.push(error),
+        }
+    }
+    writer.flush().unwrap();
+    (replay.finish(), errors, copy)
+}
+
+#[test]
+fn any_prefix_gives_a_prefix_of_the_records() {
+    for bytes in fixtures() {
+        let (all, mut most) = (convert::records(&bytes), 0);
+        for len in (0..bytes.len()).step_by(1 + bytes.len() / 4000) {
+            let some = convert::records(&bytes[..len]);
+            assert!(all.starts_with(&some) && some.len() >= most && some.len() < all.len(), "{len}");
+            most = some.len();
+        }
+        assert!(most > all.len() / 2);
+    }
+}
+
+#[test]
+fn a_changed_byte_never_panics_and_is_always_noticed_in_a_compact_file() {
+    for (bytes, is_compact) in fixtures().into_iter().zip([false, true]) {
+        for at in (0..bytes.len()).step_by(if is_compact { 1 } else { 7 }) {
+            let mut changed = bytes.clone();
+            changed[at] ^= 1 << (at % 8);
+            let (run, errors, _) = salvage(&changed);
+            assert!(!run.snapshot().to_string().is_empty() && (!is_compact || !errors.is_empty()), "{at}");
+        }
+    }
+}
+
+#[test]
+fn a_newer_version_says_to_upgrade() {
+    let [packets, mut compact] = fixtures();
+    compact[8] = 2;
+    let guid = |text| tracing_timeline::packet::Guid::of_text(text).0.to_le_bytes();
+    let label = packets.windows(8).position(|bytes| bytes == guid("1")).unwrap();
+    let mut packets = packets;
+    for (at, new) in [(label, &guid("2")[..]), (label + 12, b"2"), (label + 16 + 24, &guid("2"))] {
+        packets[at..at + new.len()].copy_from_slice(new);
+    }
+    for bytes in [packets, compact] {
+        let errors = salvage(&bytes).1;
+        assert!(
+            matches!(errors[0].kind(), ReadErrorKind::NewerVersion(2)) && errors[0].to_string().contains("upgrade"),
+            "{errors:?}"
+        );
+    }
+}
+
+/// Five stretches of 100 calls, each in a block of its own, inside one call. The second declares a section, an event
+/// and a key, and begins a call that the fourth ends.
+fn five_blocks() -> (Outcome, Vec<u8>, Vec<Range<usize>>) {
+    let rig = Way::Subscriber.start_with(|builder| builder.with_flush_interval(ms(3_600_000)));
+    let flush = || (rig.guard.flush().unwrap(), std::fs::metadata(&rig.path).unwrap().len() as usize).1;
+    let (mut ends, main, mut long) = (vec![flush()], info_span!("main").entered(), None);
+    for block in 0..5 {
+        match block {
+            1 => long = Some(info_span!("long").entered()),
+            3 => drop(long.take()),
+            _ => {}
+        }
+        for _ in 0..100 {
+            if block == 0 { info_span!("early") } else { info_span!("late", block) }.in_scope(|| rig.work(ms(1)));
+        }
+        if block > 0 {
+            info!(block, "done");
+        }
+        ends.push(flush());
+    }
+    drop(main);
+    let outcome = rig.finish();
+    let bytes = std::fs::read(&outcome.path).unwrap();
+    (outcome, bytes, ends.windows(2).map(|pair| pair[0]..pair[1]).collect())
+}
+
+/// Also checks that what is left is well formed, and that every record is there or counted.
+fn salvage_checked(outcome: &Outcome, bytes: &[u8], synthetic_exits: u64) -> (Run, Vec<ReadError>, Vec<String>) {
+    let (run, errors, copy) = salvage(bytes);
+    std::fs::write(&outcome.path, copy).unwrap();
+    let (_, lines, records) = timeline::read(&outcome.path);
+    assert_eq!(records - synthetic_exits + run.replayed.lost_records, outcome.summary.written_records);
+    assert!(errors.iter().all(ReadError::can_go_on));
+    (run, errors, lines)
+}
+
+own_process! {
+    fn a_damaged_block_is_reported_and_skipped() {
+        let (outcome, bytes, blocks) = five_blocks();
+        let block = blocks[1].clone();
+        let changed = |at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
+        let without = |range: Range<usize>| [&bytes[..range.start], &bytes[range.end..]].concat();
+        for damaged in [changed(block.start + 5), changed(block.end - 1), without(block.start + 40..block.start + 50), without(block.clone())] {
+            let (run, errors, lines) = salvage_checked(&outcome, &damaged, 1);
+            assert_eq!(errors.iter().map(ReadError::offset).collect::<Vec<_>>(), [Some(block.start as u64)]);
+            assert_eq!((figures(&run.replayed, "early").calls(), figures(&run.replayed, "late").calls()), (100, 300));
+            assert!(lines.contains(&"begin late<lost @200000000 block=I64(2)".to_owned()));
+            // Nothing says when the entry of `main` ended, so its thread time stops at the gap.
+            assert_eq!((figures(&run.replayed, "main").wall.sum(), figures(&run.replayed, "main").busy), (ms(500), ms(100)));
+            assert_eq!((run.source, &run.snapshot().sections), (Source::Final, &outcome.live.sections));
+        }
+    }
+
+    fn what_was_declared_only_in_damaged_blocks_gets_a_stand_in() {
+        let (outcome, mut bytes, blocks) = five_blocks();
+        bytes[blocks[1].start + 50..blocks[2].start + 50].fill(0);
+        let (run, errors, lines) = salvage_checked(&outcome, &bytes, 1);
+        assert_eq!((errors.len(), figures(&run.replayed, "(lost)").calls()), (1, 200));
+        assert!(lines.contains(&"add (lost)<main @500000000 (lost) 1=Debug(\"done\") (lost) 0=I64(4)".to_owned()), "{lines:?}");
+    }
+}

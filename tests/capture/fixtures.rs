@@ -1,0 +1,93 @@
+//! A capture of each format version, which every later release must read whole.
+
+use std::path::{Path, PathBuf};
+
+use tracing::field::Empty;
+use tracing::{error, info, info_span};
+use tracing_timeline::record::Figures;
+
+use crate::support::{Actor, Outcome, Rig, Way, convert, enter, exit, ns, timeline};
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/captures").join(name)
+}
+
+/// Makes every kind of record and of value, with loss.
+fn everything(way: Way) -> Outcome {
+    let (dispatch, rig) = Rig::new(way.extension(), |builder| {
+        way.build(
+            builder.with_group_by("route").with_group_limit(2).with_value_limit(20_000).with_buffer_budget(16 << 10),
+        )
+    });
+    let _default = tracing::dispatcher::set_default(&dispatch);
+    let (other, step) = (Actor::under(dispatch, true), || (rig.work(ns(1001)), rig.guard.flush().unwrap()));
+    let main = info_span!("main", größe = "日本\n", name = "u64:1").entered();
+    for route in ["/a", "/b", "/c"] {
+        info_span!("request", route).in_scope(|| info_span!("load").in_scope(step));
+    }
+    let task = info_span!("task", route = Empty);
+    task.follows_from(&*main);
+    step();
+    other.enter(&task);
+    step();
+    other.exit(&task);
+    enter(&task);
+    task.record("route", "/a");
+    let failure = std::io::Error::other(std::fmt::Error);
+    error!(error = &failure as &dyn std::error::Error, "failed");
+    step();
+    other.run(move || exit(&task));
+    info!(parent: None, a = true, b = u64::MAX, c = -1, d = u128::MAX, e = i128::MIN, f = 0.1, g = &[0u8, 255][..], h = ?Some(1), "values");
+    let lost = info_span!("lost", text = "x".repeat(20_000));
+    info_span!(parent: &lost, "orphan").in_scope(step);
+    drop((lost, other));
+    step();
+    rig.finish_unchecked()
+}
+
+/// The timeline and the stored figures, in a form that does not follow the crate's `Debug` output.
+fn describe(path: &Path) -> String {
+    let (run, lines, _) = timeline::read(path);
+    let stored = run.stored.unwrap();
+    let sections = stored.sections.iter().map(|section| {
+        let Figures { open, errors, stray_exits, busy, self_time, idle, wall, interval, .. } = &section.figures;
+        let series = [wall, interval].map(|all| {
+            (
+                all.count(),
+                [all.sum(), all.min(), all.percentile(50.0), all.max(), all.ema()].map(|time| time.as_nanos()),
+            )
+        });
+        format!(
+            "{} {:?} {:?} {series:?}",
+            section.label(),
+            [open, errors, stray_exits],
+            [busy, self_time, idle].map(|time| time.as_nanos())
+        )
+    });
+    let events =
+        stored.events.iter().map(|event| format!("{} {} {}", event.callsite.level, event.callsite.name, event.count));
+    let end = format!("complete={} lost={} open={}\n", run.complete, stored.lost_records, run.open_calls.len());
+    lines.into_iter().chain(sections).chain(events).chain([end]).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn version_1_of_each_format_reads_whole() {
+    for name in ["v1.timeline", "v1.timelinez"] {
+        assert_eq!(describe(&fixture(name)), std::fs::read_to_string(fixture("v1.txt")).unwrap(), "{name}");
+        convert::assert_no_record_is_lost(&std::fs::read(fixture(name)).unwrap());
+    }
+}
+
+crate::own_process! {
+    // With `NEW_FIXTURE=v2`, this also writes the files for a new format version.
+    fn the_same_program_gives_the_same_today() {
+        for way in Way::ALL {
+            let outcome = everything(way);
+            if let Ok(name) = std::env::var("NEW_FIXTURE") {
+                std::fs::copy(&outcome.path, fixture(&name).with_extension(way.extension())).unwrap();
+                std::fs::write(fixture(&name).with_extension("txt"), describe(&outcome.path)).unwrap();
+            }
+            assert_eq!(describe(&outcome.path), std::fs::read_to_string(fixture("v1.txt")).unwrap());
+        }
+    }
+}

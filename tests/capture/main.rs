@@ -1,0 +1,8 @@
+//! The two formats: old files, sizes, conversion, and damage.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod conversion;
+mod damage;
+mod fixtures;

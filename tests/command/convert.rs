@@ -1,0 +1,87 @@
+//! `convert`, and damaged compact files in every command.
+
+use std::path::Path;
+
+use tracing::{info, info_span};
+
+use crate::support::{Outcome, Way, ms};
+use crate::{capture, command, json, result, stdout};
+
+fn sample(way: Way) -> Outcome {
+    capture(way, |rig| {
+        for route in ["/a", "größe"] {
+            info_span!("request", route).in_scope(|| (info!("hit"), rig.work(ms(1))));
+            rig.guard.flush().unwrap();
+        }
+    })
+}
+
+fn files_beside(path: &Path) -> usize {
+    std::fs::read_dir(path.parent().unwrap()).unwrap().count()
+}
+
+#[test]
+fn each_format_becomes_the_other_by_extension_or_by_flag() {
+    for way in Way::ALL {
+        let outcome = sample(way);
+        for (name, flags, magic) in
+            [("a.timelinez", &[][..], 0x89), ("b.timeline", &[], 0), ("c.bin", &["--format", "compact"], 0x89)]
+        {
+            let converted = outcome.path.with_file_name(name);
+            stdout(&[&["convert"], flags].concat(), &[&outcome.path, &converted]);
+            assert_eq!(std::fs::read(&converted).unwrap()[0], magic);
+            assert_eq!(stdout(&["dump"], &[&converted]), stdout(&["dump"], &[&outcome.path]));
+            assert_eq!(json(&[], &[&converted, &outcome.path]), json(&[], &[&outcome.path]));
+        }
+        let piped = command(&["convert", "-", "-"], &[]).pipe_stdin(&outcome.path).unwrap().output().unwrap().stdout;
+        assert_eq!(
+            (piped, files_beside(&outcome.path)),
+            (std::fs::read(outcome.path.with_file_name("b.timeline")).unwrap(), 4)
+        );
+    }
+}
+
+#[test]
+fn a_failure_leaves_every_file_as_it_was() {
+    let outcome = sample(Way::Layer);
+    let (bytes, foreign) = (std::fs::read(&outcome.path).unwrap(), outcome.path.with_file_name("notes.txt"));
+    std::fs::write(&foreign, "notes").unwrap();
+    let same = outcome.path.parent().unwrap().join(".").join(outcome.path.file_name().unwrap());
+    for (files, problem) in
+        [([&outcome.path, &same], "it is the input"), ([&foreign, &outcome.path], "not a tracing-timeline capture")]
+    {
+        let (code, _, err) = result(&mut command(&["convert"], &files.map(|file| file.as_path())));
+        assert!(code == 2 && err.contains(problem), "{err}");
+    }
+    assert_eq!((std::fs::read(&outcome.path).unwrap(), files_beside(&outcome.path)), (bytes, 2));
+}
+
+#[test]
+fn a_damaged_block_gets_one_line_and_the_rest_is_used() {
+    let outcome = sample(Way::Subscriber);
+    let (mut bytes, mended) = (std::fs::read(&outcome.path).unwrap(), outcome.path.with_extension("timeline"));
+    let second = bytes.windows(4).enumerate().filter(|(_, mark)| mark == b"\xf5BLK").nth(1).unwrap().0;
+    bytes[second + 40] ^= 1;
+    std::fs::write(&outcome.path, bytes).unwrap();
+    for mut command in [
+        command(&["report"], &[&outcome.path]),
+        command(&["dump"], &[&outcome.path]),
+        command(&["convert"], &[&outcome.path, &mended]),
+    ] {
+        let (code, _, err) = result(&mut command);
+        assert!(
+            code == 2
+                && err.lines().count() == 1
+                && err.contains(&format!("at byte offset {second}: the capture is damaged")),
+            "{err}"
+        );
+    }
+    let report = json(&[], &[&mended]);
+    assert_eq!((report["sections"][0]["calls"].as_u64(), report["lost_records"].as_u64()), (Some(1), Some(3)));
+}
+
+#[test]
+fn a_compact_file_has_no_packets_to_list() {
+    let (code, _, err) = result(&mut command(&["dump", "--packets"], &[&sample(Way::Subscriber).path]));
+    assert!(code == 2 && err.contains("it is compact, and has no packets until it is converted"), "{err}");
+}
