@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo run --release --example footprint -- sections   # 1,000 sections on each of 64 threads
-//! cargo run --release --example footprint -- spans      # 100 million spans into a compact capture
+//! cargo run --release --example footprint -- spans      # 100 million spans, or as many as follow
 //! cargo run --release --example footprint -- idle       # start-up time, and CPU time while nothing happens
 //! ```
 
@@ -52,10 +52,11 @@ fn sections() -> Outcome {
 }
 
 fn spans() -> Outcome {
+    let spans: u64 = std::env::args().nth(2).map_or(Ok(100_000_000), |spans| spans.parse())?;
     let guard = install(builder().with_sink(compact_to_nowhere()).with_lossless(true))?;
     for tenth in 1..=10 {
-        (0..10_000_000).for_each(|_| info_span!("call").in_scope(|| {}));
-        println!("{} million spans: {} MiB resident", tenth * 10, resident_mib()?);
+        (0..spans / 10).for_each(|_| info_span!("call").in_scope(|| {}));
+        println!("{} spans: {} MiB resident", spans / 10 * tenth, resident_mib()?);
     }
     println!("{:?}", guard.finish()?);
     Ok(())

@@ -55,6 +55,21 @@ pub(crate) fn prefetch_for_write(_address: *const u8) {
     }
 }
 
+/// A hint for the whole huge pages within `memory`, before it is first written.
+pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = _memory.as_mut_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE);
+        let len = size_of_val(_memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if len > 0 {
+            // SAFETY: the range is within `memory`, and the advice changes none of its content.
+            unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+        }
+    }
+}
+
 pub(crate) fn process_name() -> String {
     let path = std::env::current_exe().unwrap_or_default();
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -62,6 +62,7 @@ impl Recorder {
         self.try_enter(slot, key).unwrap_or_else(|| self.enter_any(slot, key));
     }
 
+    #[cold]
     #[inline(never)]
     fn enter_any(&self, slot: &Slot, key: u64) {
         self.in_own_lane(Wait::UnlessFirstEntry(slot), |lane| {
@@ -75,6 +76,7 @@ impl Recorder {
         self.try_exit(slot, key).unwrap_or_else(|| self.exit_any(slot, key));
     }
 
+    #[cold]
     #[inline(never)]
     fn exit_any(&self, slot: &Slot, key: u64) {
         if self.in_own_lane(Wait::Never, |lane| self.exit_in(lane, slot, key, kind::EXIT)) == Some(false) {
@@ -86,7 +88,7 @@ impl Recorder {
     #[inline(always)]
     fn exit_in(&self, lane: Taken<'_>, slot: &Slot, key: u64, kind: u8) -> Option<bool> {
         let mut live = slot.lock(key)?;
-        Some(self.lanes.hold(lane)?.exit(self, slot.call().0, &mut live, kind))
+        Some(self.lanes.hold(lane)?.exit(self, slot.id(), &mut live, kind))
     }
 
     /// This thread exits a span that it has not entered: the guard has come from another thread.
@@ -117,7 +119,7 @@ impl Recorder {
     pub(super) fn exit_all(&self, lane: &Lane) {
         while let Some((call, key)) = self.lanes.hold(lane.visit()).and_then(|mut action| action.state().top()) {
             let (taken, slot) = (lane.visit(), self.find(key));
-            let mut live = slot.and_then(|slot| slot.lock(key).filter(|_| slot.call().0 == call));
+            let mut live = slot.and_then(|slot| slot.lock(key).filter(|_| slot.id() == call));
             // The call has no slot while a newer one with the same id has borrowed it.
             let mut stand_in = Live::default();
             let live = live.as_deref_mut().unwrap_or(&mut stand_in);
@@ -131,6 +133,7 @@ impl Recorder {
         self.try_close(slot, key, is_own).unwrap_or_else(|| self.close_any(slot, key, is_own))
     }
 
+    #[cold]
     #[inline(never)]
     pub(super) fn close_any(&self, slot: &Slot, key: u64, is_own: bool) -> u64 {
         // A span whose guard was forgotten closes while it is entered.
@@ -148,8 +151,15 @@ impl Recorder {
         parent.unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn event(&self, event: EventId, is_error: bool, parent: Within<'_>, fields: &[u8]) {
+        if is_error || !matches!(parent, Within::Current) || self.try_event(event, fields).is_none() {
+            self.event_any(event, is_error, parent, fields);
+        }
+    }
+
+    #[inline(never)]
+    fn event_any(&self, event: EventId, is_error: bool, parent: Within<'_>, fields: &[u8]) {
         self.in_own_lane(Wait::Always, |lane| {
             let mut action = self.lanes.hold(lane)?;
             action.parts().1.count_event(event);
@@ -269,7 +279,7 @@ impl Action<'_> {
     #[inline(always)]
     fn close(&mut self, recorder: &Recorder, slot: &Slot, live: &mut Live) {
         let ((call, lost), (state, _, batch)) = (slot.call(), self.parts());
-        let previous = std::mem::replace(&mut state.previous, Previous::OTHER);
+        let previous = std::mem::replace(&mut state.previous, Previous::OTHER).anywhere();
         let mut end = live.call.latest;
         // The usual close comes right after the last exit. Then the two are one record, and need no time of their own.
         if previous == Previous::exited(call) && live.lane == state.index && slot.last_mention().is_none() {

@@ -3,8 +3,6 @@
 //! An id has the Registry's shape, so the same slots serve both. Ids come from a list in the lane and go back to the
 //! list of the lane that closes the span, so a thread's usual span takes the slot that its last one left in the cache.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-
 use super::Recorder;
 use super::lane::{Action, State};
 use super::slots::{GENERATION, Slot};
@@ -43,15 +41,7 @@ impl Action<'_> {
 impl Slot {
     #[inline(always)]
     pub(crate) fn add_handle(&self) {
-        // Relaxed, as in `Arc`: the caller has a handle already.
-        self.handles.fetch_add(1, Relaxed);
-    }
-
-    /// Says whether it was the last.
-    #[inline(always)]
-    fn drop_handle(&self) -> bool {
-        // Nobody can copy the only handle while it is being dropped. Acquire: the close follows all uses of the others.
-        self.handles.load(Acquire) == 1 || self.handles.fetch_sub(1, AcqRel) == 1
+        self.handles.add();
     }
 }
 
@@ -59,7 +49,7 @@ impl Recorder {
     /// A new call has one handle, and keeps its parent open.
     #[inline(always)]
     pub(super) fn count_first_handle(&self, slot: &Slot, parent: u64) {
-        slot.handles.store(1, Relaxed);
+        slot.handles.start();
         if parent != 0 {
             self.find(parent).inspect(|parent| parent.add_handle());
         }
@@ -68,7 +58,7 @@ impl Recorder {
     /// Says whether the span has closed. So then do the ancestors that only it kept open.
     #[inline(always)]
     pub(crate) fn drop_handle(&self, key: u64) -> bool {
-        let Some(slot) = self.find(key).filter(|slot| slot.drop_handle()) else { return false };
+        let Some(slot) = self.find(key).filter(|slot| slot.handles.remove()) else { return false };
         let parent = self.close(slot, key, true);
         if parent != 0 {
             self.release_ancestors(parent);
@@ -78,7 +68,7 @@ impl Recorder {
 
     #[inline(always)]
     fn release_ancestors(&self, mut key: u64) {
-        while let Some(slot) = self.find(key).filter(|slot| key != 0 && slot.drop_handle()) {
+        while let Some(slot) = self.find(key).filter(|slot| key != 0 && slot.handles.remove()) {
             key = self.close_any(slot, key, true);
         }
     }

@@ -40,13 +40,25 @@ impl Previous {
 
     #[inline(always)]
     pub(super) fn created(call: CallId) -> Previous {
-        Previous(call.0)
+        Previous(call.0 << 2)
     }
 
     /// An exit that was written, or one that was lost with its whole call.
     #[inline(always)]
     pub(super) fn exited(call: CallId) -> Previous {
-        Previous(!call.0)
+        Previous(call.0 << 2 | 2)
+    }
+
+    /// The same, where its record is known to be the last of the current batch, or there is no timeline.
+    #[inline(always)]
+    pub(super) fn in_batch(self) -> Previous {
+        Previous(self.0 | 1)
+    }
+
+    /// Without that knowledge.
+    #[inline(always)]
+    pub(super) fn anywhere(self) -> Previous {
+        Previous(self.0 & !1)
     }
 }
 
@@ -98,7 +110,7 @@ impl State {
     /// Whether a call's first entry, at `time`, is its Begin.
     #[inline(always)]
     pub(super) fn is_prompt_entry(&self, slot: &Slot, live: &Live, time: u64) -> bool {
-        self.previous == Previous::created(slot.call().0)
+        self.previous.anywhere() == Previous::created(slot.id())
             && time - live.call.begin <= PROMPT_ENTRY
             && slot.last_mention().is_none()
     }
@@ -110,7 +122,8 @@ impl State {
 }
 
 impl Private for State {
-    fn set_resets(&mut self, resets: u64) {
+    fn turn(&mut self, resets: u64) {
+        self.previous = self.previous.anywhere();
         self.times.set_resets(resets);
     }
 }

@@ -10,11 +10,9 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::lock;
+use super::sync::{AtomicU32, AtomicU64, Mutex, lock, pause};
 
 const SHEET: u64 = 1;
 const BATCH: u64 = 2;
@@ -36,7 +34,7 @@ pub(super) struct Padded<T>(pub(super) T);
 /// A lane's private state.
 pub(super) trait Private {
     /// Before the lane's first action in a new phase: there have been this many resets.
-    fn set_resets(&mut self, resets: u64);
+    fn turn(&mut self, resets: u64);
 }
 
 #[repr(C)]
@@ -126,19 +124,21 @@ impl<P, S, B> Lane<P, S, B> {
     #[cold]
     #[inline(never)]
     fn wait_for(&self, role: u32) -> bool {
+        let mut tries = 0u32;
         loop {
             match self.state.compare_exchange(FREE, role, SeqCst, Relaxed) {
                 Ok(_) => return true,
                 Err(OWNED) if role == OWNED => return false,
-                Err(_) => std::thread::yield_now(),
+                Err(_) => pause(tries),
             }
+            tries = tries.saturating_add(1);
         }
     }
 }
 
 impl<P: Private, S, B: Default> Lanes<P, S, B> {
     pub(super) fn new() -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
         // Relaxed: the ids only have to differ.
         let (id, phase) = (NEXT_ID.fetch_add(1, Relaxed), Padded(AtomicU64::new(0)));
         Lanes { id, phase, lanes: boxcar::Vec::new(), count: Mutex::new(0), collecting: Default::default() }
@@ -205,7 +205,7 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
         // Release: a collector that goes on because of this value needs the writes of the lane's earlier actions.
         lane.seen.store(phase, Release);
         // SAFETY: the caller holds the lane, and has borrowed nothing from it yet.
-        unsafe { &mut *lane.private.get() }.set_resets(phase % FLIP / RESET);
+        unsafe { &mut *lane.private.get() }.turn(phase % FLIP / RESET);
         true
     }
 
@@ -236,13 +236,8 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
         for (index, lane) in self.all().enumerate() {
             let mut tries = 0u32;
             while lane.state.load(SeqCst) != FREE && lane.seen.load(SeqCst) != self.phase.0.load(SeqCst) {
-                // An action takes nanoseconds, unless its thread has lost its core.
+                pause(tries);
                 tries = tries.saturating_add(1);
-                match tries {
-                    ..100 => std::hint::spin_loop(),
-                    100..110 => std::thread::yield_now(),
-                    _ => std::thread::sleep(std::time::Duration::from_micros(50)),
-                }
             }
             // SAFETY: every action that saw the old phase is over, and later ones use the other side until the next
             // flip, which needs the caller's lock.

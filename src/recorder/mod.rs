@@ -7,6 +7,7 @@
 mod actions;
 mod batch;
 mod collector;
+mod count;
 mod declarations;
 mod handles;
 mod lane;
@@ -15,6 +16,7 @@ mod merge;
 mod outputs;
 mod pool;
 mod slots;
+mod sync;
 mod threads;
 mod usual;
 mod worker;

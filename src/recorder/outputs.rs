@@ -30,7 +30,7 @@ impl Outputs {
         Outputs { working, failure: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&mut self, record: &Record<'_>) {
         self.each(|sink| sink.write(record));
     }

@@ -8,14 +8,16 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use once_cell::race::OnceBox;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 
+use super::count::Handles;
 use super::lock;
+use crate::os;
 use crate::record::{CallId, SectionId};
 use crate::stats::{Call, unlikely};
 
@@ -58,7 +60,7 @@ pub(super) type Locked<'a> = SpinMutexGuard<'a, Live, Yield>;
 
 /// The atomics are written under the lock, or by threads to which the program has handed the span. That orders them,
 /// so their own orderings are relaxed.
-#[repr(align(64))]
+#[repr(align(128))]
 #[derive(Default)]
 pub(crate) struct Slot {
     key: AtomicU64,
@@ -66,7 +68,7 @@ pub(crate) struct Slot {
     /// Whether the call's Begin was dropped.
     lost: AtomicBool,
     /// For the subscriber: the span's clones and open children.
-    pub(super) handles: AtomicU32,
+    pub(super) handles: Handles,
     /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
     mentioned: AtomicU64,
     live: SpinMutex<Live, Yield>,
@@ -79,10 +81,15 @@ impl Slot {
         self.key.load(Relaxed)
     }
 
+    #[inline(always)]
+    pub(super) fn id(&self) -> CallId {
+        CallId(self.call.load(Relaxed))
+    }
+
     /// The call, and whether its Begin was lost.
     #[inline(always)]
     pub(super) fn call(&self) -> (CallId, bool) {
-        (CallId(self.call.load(Relaxed)), self.lost.load(Relaxed))
+        (self.id(), self.lost.load(Relaxed))
     }
 
     /// `None` if the call has ended since it was found.
@@ -171,6 +178,14 @@ impl Shard {
     }
 }
 
+fn new_level(len: usize) -> Box<[Slot]> {
+    let mut slots = Vec::with_capacity(len);
+    // Tasks wake in no order, so with many open calls nearly every entry would miss the TLB.
+    os::prefer_huge_pages(slots.spare_capacity_mut());
+    slots.resize_with(len, Slot::default);
+    slots.into()
+}
+
 fn chain(level: &[Slot], key: u64) -> impl Iterator<Item = &Slot> {
     std::iter::successors(level.get(key as usize & (level.len() - 1)), |slot| slot.next.get())
 }
@@ -248,7 +263,7 @@ impl Slots {
                     *chained += 1;
                 }
                 _ => {
-                    let slots = || (0..FIRST_LEVEL << (2 * height)).map(|_| Slot::default()).collect();
+                    let slots = || new_level(FIRST_LEVEL << (2 * height));
                     self.tops[shard_of(key)].raise(shard.levels[height].get_or_init(slots));
                     *chained = 0;
                 }

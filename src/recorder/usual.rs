@@ -4,9 +4,10 @@
 //! action. Where it gives `None`, its general twin in `actions` runs. The two must have the same result.
 
 use super::batch::{self, HEADER, Header, kind};
-use super::lane::{Action, Entered, Need, Previous};
+use super::lane::{Action, Entered, Need, PROMPT_ENTRY, Previous, State};
 use super::slots::{Live, Locked, Slot};
 use super::{NewCall, Recorder, Within};
+use crate::record::{CallId, EventId, SectionId};
 use crate::stats::unlikely;
 
 impl Recorder {
@@ -21,40 +22,37 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_enter(&self, slot: &Slot, key: u64) -> Option<()> {
         let (mut action, mut live) = self.try_act_on(slot, key)?;
-        let (time, (call, lost), (state, sheet, batch)) = (action.try_read_clock()?, slot.call(), action.parts());
-        let entered = Entered { key, written: true, lost: false };
-        if lost {
-            return None;
-        }
-        if live.call.was_entered {
-            if state.has_timeline && !batch.has_room(0) {
+        let (time, call, entered) = (action.try_read_clock()?, slot.id(), Entered { key, written: true, lost: false });
+        let (state, sheet, batch) = action.parts();
+        if state.previous == Previous::created(call).in_batch() {
+            if time - live.call.begin > PROMPT_ENTRY || slot.last_mention().is_some() {
                 return None;
             }
-            state.times.try_enter::<false>(sheet, call, &mut live.call, time, entered)?;
-            batch.try_write(Header { kind: kind::ENTER, id: 0, time, call }, [], &[]);
+            state.times.try_enter(sheet, call, &mut live.call, time, entered)?;
+            (live.call.begin, state.previous) = (time, Previous::OTHER);
+            if let Some(begin) = batch.last_entry::<{ HEADER + 16 }>() {
+                batch::set_entered(begin, time);
+            }
+            let base = live.base;
+            drop(live);
+            action.start(self, base, time);
         } else {
-            let begin = batch.last_entry::<{ HEADER + 16 }>();
-            if !state.is_prompt_entry(slot, &live, time)
-                || live.base != live.call.section
-                || (begin.is_none() && state.has_timeline)
-            {
+            if !live.call.was_entered || slot.call().1 || (!batch.has_room(0) && state.has_timeline) {
                 return None;
             }
-            state.times.try_enter::<true>(sheet, call, &mut live.call, time, entered)?;
-            live.call.begin = time;
-            begin.into_iter().for_each(|begin| batch::set_entered(begin, time));
+            state.times.try_enter(sheet, call, &mut live.call, time, entered)?;
+            state.previous = Previous::OTHER;
+            batch.try_write(Header { kind: kind::ENTER, id: 0, time, call }, [], &[]);
         }
-        state.previous = Previous::OTHER;
         Some(())
     }
 
     #[inline(always)]
     pub(super) fn try_exit(&self, slot: &Slot, key: u64) -> Option<()> {
         let (mut action, mut live) = self.try_act_on(slot, key)?;
-        let (time, (call, _), (state, sheet, _)) = (action.try_read_clock()?, slot.call(), action.parts());
-        state.times.frames().last().filter(|top| top.extra.written)?;
-        state.times.try_exit(sheet, call, &mut live.call, time)?;
-        state.previous = Previous::exited(call);
+        let (time, call, (state, sheet, _)) = (action.try_read_clock()?, slot.id(), action.parts());
+        state.times.try_exit(sheet, call, &mut live.call, time, |entered| entered.written)?;
+        state.previous = Previous::exited(call).in_batch();
         drop(live);
         action.write(self, Need::Closing, Header { kind: kind::EXIT, id: 0, time, call }, [], &[]);
         Some(())
@@ -63,27 +61,39 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_close(&self, slot: &Slot, key: u64, is_own: bool) -> Option<u64> {
         let (mut action, live) = self.try_act_on(slot, key)?;
-        let ((call, lost), (state, sheet, batch)) = (slot.call(), action.parts());
-        let exit = batch.last_entry::<HEADER>();
-        if state.previous != Previous::exited(call)
+        let (state, sheet, batch) = action.parts();
+        if state.previous != Previous::exited(slot.id()).in_batch()
             || slot.last_mention().is_some()
-            || lost
             || live.shadows
             || live.call.inside > 0
             || live.section != live.call.section
-            || (exit.is_none() && state.has_timeline)
             || state.is_outside(live.parent)
         {
             return None;
         }
         state.times.try_end(sheet, &live.call, live.call.latest)?;
-        exit.into_iter().for_each(|exit| batch::set_ended(exit, 0));
+        if let Some(exit) = batch.last_entry::<HEADER>() {
+            batch::set_ended(exit, 0);
+        }
         state.previous = Previous::OTHER;
         slot.free();
+        let parent = live.parent;
+        drop(live);
         if is_own {
             state.recycle(self, key);
         }
-        Some(live.parent)
+        Some(parent)
+    }
+
+    #[inline(always)]
+    pub(super) fn try_event(&self, event: EventId, fields: &[u8]) -> Option<()> {
+        let mut action = self.lanes.try_hold(self.lanes.remembered()?.try_take()?)?;
+        let (time, (state, sheet, _)) = (action.try_read_clock()?, action.parts());
+        let (call, _) = state.usual_parent()?;
+        sheet.try_count_event(event)?;
+        state.previous = Previous::OTHER;
+        action.write(self, Need::Optional, Header { kind: kind::EVENT, id: event.0, time, call }, [], fields);
+        Some(())
     }
 
     #[inline(always)]
@@ -93,11 +103,10 @@ impl Recorder {
         let key = given.or_else(|| action.state().keys.last().copied())?;
         let (slot, mut live) = self.slots.try_claim(key)?;
         let (time, (state, sheet, _)) = (action.try_read_clock()?, action.parts());
-        let (parent_word, parent) = match (parent, state.times.frames().last()) {
-            (Within::Nothing, _) | (Within::Current, None) => (batch::ROOT, 0),
-            (Within::Current, Some(top)) if !top.is_re_entry() && !top.extra.lost => (top.call.0, top.extra.key),
-            (Within::Call(parent), Some(top)) if parent.call() == (top.call, false) => (top.call.0, top.extra.key),
-            _ => return None,
+        let (CallId(parent_word), parent) = match parent {
+            Within::Nothing => (CallId(batch::ROOT), 0),
+            Within::Current => state.usual_parent()?,
+            Within::Call(parent) => state.usual_parent().filter(|&(top, _)| top == parent.id())?,
         };
         // An id that goes unused does no harm.
         let id = state.try_new_call()?;
@@ -109,7 +118,7 @@ impl Recorder {
             parent,
             shadows: false,
         };
-        state.previous = Previous::created(id);
+        state.previous = Previous::created(id).in_batch();
         slot.open(key, id, false, time);
         drop(live);
         if given.is_none() {
@@ -120,7 +129,28 @@ impl Recorder {
         if !action.write(self, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields) {
             unlikely();
             slot.set_lost();
+            action.state().previous = Previous::created(id);
         }
         Some(key)
+    }
+}
+
+impl State {
+    /// The current call and its key, or the root and zero. `None` if that takes a search, or the call was lost.
+    #[inline(always)]
+    fn usual_parent(&self) -> Option<(CallId, u64)> {
+        match self.times.frames().last() {
+            None => Some((CallId(batch::ROOT), 0)),
+            Some(top) => (!top.is_re_entry() && !top.extra.lost).then_some((top.call, top.extra.key)),
+        }
+    }
+}
+
+impl Action<'_> {
+    /// The end of a first entry. It is apart, so that each half has the registers to itself.
+    #[inline(never)]
+    fn start(mut self, recorder: &Recorder, base: SectionId, time: u64) {
+        let (state, sheet, _) = self.parts();
+        state.times.start(sheet, base, time, move || recorder.declarations.starts(base));
     }
 }

@@ -185,10 +185,17 @@ impl<'a> Rounds<'a> {
             self.merger.take(lane, batch);
         });
         self.declare();
-        let whole_until = self.merger.emit(self.pool, &self.keys, now, urgency, |record| {
-            self.written += u64::from(!matches!(record, Record::ThreadStart { .. } | Record::ThreadEnd { .. }));
-            self.outputs.write(record);
-        });
+        let whole_until = self.merger.emit(
+            self.pool,
+            &self.keys,
+            now,
+            urgency,
+            #[inline(always)]
+            |record| {
+                self.written += u64::from(!matches!(record, Record::ThreadStart { .. } | Record::ThreadEnd { .. }));
+                self.outputs.write(record);
+            },
+        );
 
         if self.lost > lost {
             self.outputs.write(&Record::Lost { time: Timestamp(now.max(self.watermark)), total: self.lost });

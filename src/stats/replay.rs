@@ -244,7 +244,7 @@ impl Replay {
 }
 
 /// Notes the interval, if `time` is the call's first entry.
-#[inline]
+#[inline(always)]
 fn start(
     times: &mut ThreadTimes<()>,
     sheet: &mut Sheet,

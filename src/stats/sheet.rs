@@ -210,6 +210,12 @@ impl<T: Default> BySection<T> {
     }
 
     #[inline(always)]
+    pub(super) fn existing_pair(&mut self, a: SectionId, b: SectionId) -> Option<(&mut T, &mut T)> {
+        let [a, b] = self.0.get_disjoint_mut([a.0 as usize, b.0 as usize]).ok()?;
+        Some((a.as_deref_mut()?, b.as_deref_mut()?))
+    }
+
+    #[inline(always)]
     pub(super) fn get(&mut self, section: SectionId) -> &mut T {
         let index = section.0 as usize;
         if !matches!(self.0.get(index), Some(Some(_))) {
@@ -279,6 +285,11 @@ impl Sheet {
         } else {
             shared.count((section, which), nanos)
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_count_event(&mut self, event: EventId) -> Option<()> {
+        self.events.get_mut(event.0 as usize).map(|count| *count += 1)
     }
 
     #[inline]

@@ -1,4 +1,5 @@
 //! `peers <contender> <workload> [spans]` measures one contender and prints one JSON line.
+//! `peers tail <contender>` times each of many flat spans on its own.
 //! `peers list` names contenders and workloads; `peers clocks` times the clocks.
 
 mod contenders;
@@ -111,6 +112,27 @@ fn measure(name: &str, workload: &Workload, spans: u64, setup: contenders::Setup
     );
 }
 
+/// The time from one span's start to the next one's, so that no stall falls between two readings.
+fn tail(name: &str, setup: contenders::Setup) {
+    const SPANS: usize = 500_000;
+    let (cpus, workload) = (allowed_cpus(), &WORKLOADS[0]);
+    pin(cpus[cpus.len() - 1]);
+    let run = setup(workload);
+    pin(cpus[0]);
+    (run.drive)(workload.shape, WARM_UP);
+    let (mut times, start) = (vec![1; SPANS + 1], Instant::now());
+    for time in &mut times {
+        *time = ticks();
+        (run.drive)(workload.shape, 1);
+    }
+    let ns_per_tick = start.elapsed().as_nanos() as f64 / (times[SPANS] - times[0]) as f64;
+    (run.flush)()();
+    let mut costs: Vec<u64> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    costs.sort_unstable();
+    let [p50, p999, max] = [SPANS / 2, SPANS - SPANS / 1000, SPANS - 1].map(|rank| costs[rank] as f64 * ns_per_tick);
+    println!(r#"{{"contender":"{name}","p50_ns":{p50:.0},"p999_ns":{p999:.0},"max_ns":{max:.0}}}"#);
+}
+
 fn clocks() {
     fn best<T>(read: impl Fn() -> T) -> f64 {
         const READS: u32 = 200_000;
@@ -142,6 +164,7 @@ fn main() {
             println!("{}", WORKLOADS.iter().map(|w| w.name).collect::<Vec<_>>().join(" "));
         }
         ["clocks"] => clocks(),
+        ["tail", name] => tail(name, CONTENDERS.iter().find(|c| c.0 == name).expect("unknown contender").1),
         ["--otlp-sink"] => sinks::otlp_sink(),
         ["--tracy-sink", port] => sinks::tracy_sink(port.parse().expect("port")),
         [name, workload, ref rest @ ..] if rest.len() < 2 => {
@@ -151,7 +174,9 @@ fn main() {
             measure(name, workload, spans, contender.1);
         }
         _ => {
-            eprintln!("usage: peers <contender> <workload> [spans] | peers list | peers clocks");
+            eprintln!(
+                "usage: peers <contender> <workload> [spans] | peers tail <contender> | peers list | peers clocks"
+            );
             std::process::exit(2);
         }
     }

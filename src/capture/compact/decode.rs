@@ -125,7 +125,8 @@ impl Decoder {
     /// `None` if the operation is malformed. With `has_gap`, declarations may be missing.
     #[inline(always)]
     pub(super) fn next(&mut self, has_gap: bool) -> Option<Decoded> {
-        let [ops, times, fields] = [0, 1, 2].map(|column| &self.content[self.columns[column].clone()]);
+        let column = |index: usize| &self.content[self.columns[index].clone()];
+        let (ops, times, fields) = (column(0), column(1), column(2));
         let mut left = Columns { ops, times, fields };
         let Some(&first) = left.ops.split_off_first() else {
             return (times.is_empty() && fields.is_empty()).then_some(Decoded::EndOfBlock);

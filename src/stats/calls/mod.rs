@@ -157,6 +157,8 @@ struct Local {
     /// Of wall, and of interval.
     averages: [Averages; 2],
     starts: Option<Arc<Starts>>,
+    /// What this thread last wrote there, or zero if there has been a reset since.
+    last_start: u64,
 }
 
 /// What the arithmetic must remember of one thread. Its results go onto a [`Sheet`].
@@ -195,7 +197,7 @@ impl<T: Copy> ThreadTimes<T> {
     }
 
     /// Notes a call's first entry. `starts` gives what all threads share of its callsite, whose section is `base`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(
         &mut self,
         sheet: &mut Sheet,
@@ -203,7 +205,15 @@ impl<T: Copy> ThreadTimes<T> {
         time: u64,
         starts: impl FnOnce() -> Arc<Starts>,
     ) {
-        let Local { averages: [_, averages], starts: known } = self.sections.get(base);
+        if self.try_start(sheet, base, time).is_none() {
+            self.start_any(sheet, base, time, starts);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn start_any(&mut self, sheet: &mut Sheet, base: SectionId, time: u64, starts: impl FnOnce() -> Arc<Starts>) {
+        let Local { averages: [_, averages], starts: known, last_start } = self.sections.get(base);
         let starts: &Starts = known.get_or_insert_with(starts);
         // Relaxed: each is one value on its own. The maximum makes the intervals add up to the last start minus the
         // first, in whatever order racing threads get here.
@@ -211,7 +221,7 @@ impl<T: Copy> ThreadTimes<T> {
         let was_reset =
             starts.resets.load(Relaxed) < self.resets && starts.resets.fetch_max(self.resets, Relaxed) < self.resets;
         let (last, row) = (previous.max(time.wrapping_add(1)), sheet.rows.get(base));
-        row.counts.last_start = last;
+        (row.counts.last_start, *last_start) = (last, last);
         if previous > 0 {
             let (interval, next) = (last - previous, averages.add(as_float(last - previous), &self.weights));
             if was_reset {
@@ -225,8 +235,16 @@ impl<T: Copy> ThreadTimes<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64, extra: T) {
+        if self.try_enter(sheet, id, call, time, extra).is_none() {
+            self.enter_any(sheet, id, call, time, extra);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_any(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64, extra: T) {
         let (section, below) = (call.section, self.frames.last().map_or(0, |top| top.sections));
         if let Some(top) = self.frames.last_mut() {
             top.cover(sheet.rows.get(top.section), time);
@@ -251,8 +269,15 @@ impl<T: Copy> ThreadTimes<T> {
     }
 
     /// Takes the latest entry of the call `id` off the stack, wherever it is. `None` if there is none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exit(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64) -> Option<T> {
+        let top = self.frames.last()?.extra;
+        self.try_exit(sheet, id, call, time, |_| true).map(|()| top).or_else(|| self.exit_any(sheet, id, call, time))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn exit_any(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64) -> Option<T> {
         let position = self.frames.iter().rposition(|frame| frame.call == id)?;
         let mut frame = self.frames.remove(position);
         let (was_top, counts) = (position == self.frames.len(), &mut sheet.rows.get(frame.section).counts);
@@ -281,7 +306,7 @@ impl<T: Copy> ThreadTimes<T> {
     }
 
     /// Counts an ended call for `section`. No thread is inside it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&mut self, sheet: &mut Sheet, call: &Call, section: SectionId, time: u64) {
         if section != call.section {
             move_call(sheet, call, section);
@@ -294,7 +319,10 @@ impl<T: Copy> ThreadTimes<T> {
     /// There have been this many resets.
     pub(crate) fn set_resets(&mut self, resets: u64) {
         if std::mem::replace(&mut self.resets, resets) != resets {
-            self.sections.iter_mut().flat_map(|(_, local)| &mut local.averages).for_each(Averages::reset);
+            for (_, local) in self.sections.iter_mut() {
+                local.averages.iter_mut().for_each(Averages::reset);
+                local.last_start = 0;
+            }
         }
     }
 

@@ -1,13 +1,13 @@
 //! The usual case of each step, as a straight line.
 //!
 //! Each of these first checks that nothing needs to be made, searched for or raced for, and changes nothing unless so.
-//! Then it does just what its general twin would. With no call in it, it runs in half the instructions.
+//! Then it does just what its general twin would.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Call, Frame, Repeats, ThreadTimes};
+use super::{Call, Frame, Repeats, ThreadTimes, bit_of};
 use crate::record::{CallId, SectionId};
-use crate::stats::sheet::{INTERVAL, Row, Sheet, WALL, as_float};
+use crate::stats::sheet::{INTERVAL, Sheet, WALL, as_float};
 
 impl<T: Copy> ThreadTimes<T> {
     /// As [`ThreadTimes::begin`].
@@ -17,10 +17,25 @@ impl<T: Copy> ThreadTimes<T> {
         Some(Call::new(section, time))
     }
 
-    /// As [`ThreadTimes::enter`]. With `FIRST`, it is the first entry of a call that is in no group, and this is
-    /// [`ThreadTimes::start`] too.
+    /// As [`ThreadTimes::start`].
     #[inline(always)]
-    pub(crate) fn try_enter<const FIRST: bool>(
+    pub(crate) fn try_start(&mut self, sheet: &mut Sheet, base: SectionId, time: u64) -> Option<()> {
+        let (local, row) = (self.sections.existing(base)?, sheet.rows.existing(base)?);
+        let starts = local.starts.as_deref()?;
+        // A guess and not a load, which under contention would fetch the cache line once to read and again to write.
+        let (previous, last) = (local.last_start, time.wrapping_add(1));
+        // A callsite's first call has no interval.
+        let interval = if previous.wrapping_sub(1) < last { last - previous } else { return None };
+        let place = row.series[INTERVAL].place_for(interval)?;
+        starts.last.compare_exchange(previous, last, Relaxed, Relaxed).ok()?;
+        (row.counts.last_start, local.last_start) = (last, last);
+        place.count(local.averages[INTERVAL].add(as_float(interval), &self.weights));
+        Some(())
+    }
+
+    /// As [`ThreadTimes::enter`].
+    #[inline(always)]
+    pub(crate) fn try_enter(
         &mut self,
         sheet: &mut Sheet,
         id: CallId,
@@ -28,59 +43,61 @@ impl<T: Copy> ThreadTimes<T> {
         time: u64,
         extra: T,
     ) -> Option<()> {
-        let (section, mut sections) = (call.section, super::bit_of(call.section));
-        if let Some(top) = self.frames.last() {
-            sheet.rows.existing(top.section).filter(|_| top.sections & sections == 0)?;
-            sections |= top.sections;
+        let (section, mut sections) = (call.section, bit_of(call.section));
+        if self.frames.len() == self.frames.capacity() {
+            return None;
         }
-        let row = sheet.rows.existing(section)?;
-        if FIRST {
-            self.try_start(row, section, time)?;
-        }
+        let row = match self.frames.last_mut() {
+            None => sheet.rows.existing(section)?,
+            Some(top) if top.sections & sections == 0 => {
+                let (row, below) = sheet.rows.existing_pair(section, top.section)?;
+                top.cover(below, time);
+                sections |= top.sections;
+                row
+            }
+            Some(_) => return None,
+        };
         row.counts.busy.start(time);
         call.enter(time);
-        if let Some(top) = self.frames.last_mut()
-            && let Some(row) = sheet.rows.existing(top.section)
-        {
-            top.cover(row, time);
-        }
         self.frames.push(Frame::new(id, extra, section, Repeats::Nothing, sections, time));
         Some(())
     }
 
+    /// As [`ThreadTimes::exit`], for a frame that `is_usual` too.
     #[inline(always)]
-    fn try_start(&mut self, row: &mut Row, base: SectionId, time: u64) -> Option<()> {
-        let local = self.sections.existing(base)?;
-        let starts = local.starts.as_deref().filter(|starts| starts.resets.load(Relaxed) >= self.resets)?;
-        let (previous, last) = (starts.last.load(Relaxed), time.wrapping_add(1));
-        let interval = last.checked_sub(previous).filter(|_| previous > 0)?;
-        let place = row.series[INTERVAL].place_for(interval)?;
-        starts.last.compare_exchange(previous, last, Relaxed, Relaxed).ok()?;
-        place.count(local.averages[INTERVAL].add(as_float(interval), &self.weights));
-        row.counts.last_start = last;
-        Some(())
-    }
-
-    /// As [`ThreadTimes::exit`].
-    #[inline(always)]
-    pub(crate) fn try_exit(&mut self, sheet: &mut Sheet, id: CallId, call: &mut Call, time: u64) -> Option<T> {
-        let (&mut frame, below) =
-            self.frames.split_last_mut().filter(|(top, _)| top.call == id && top.repeats == Repeats::Nothing)?;
-        if let Some(next) = below.last_mut() {
-            sheet.rows.existing(frame.section)?;
-            next.uncover(sheet.rows.existing(next.section)?, time);
+    pub(crate) fn try_exit(
+        &mut self,
+        sheet: &mut Sheet,
+        id: CallId,
+        call: &mut Call,
+        time: u64,
+        is_usual: impl Fn(&T) -> bool,
+    ) -> Option<()> {
+        let (frame, below) = self.frames.split_last_mut()?;
+        if frame.call != id || frame.repeats != Repeats::Nothing || !is_usual(&frame.extra) {
+            return None;
         }
-        sheet.rows.existing(frame.section)?.counts.busy.stop(time);
-        self.frames.pop();
+        let row = match below.last_mut() {
+            None => sheet.rows.existing(frame.section)?,
+            Some(next) => {
+                let (row, next_row) = sheet.rows.existing_pair(frame.section, next.section)?;
+                next.uncover(next_row, time);
+                row
+            }
+        };
+        row.counts.busy.stop(time);
         call.exit(time, frame.busy.wrapping_add(time), frame.own.wrapping_add(time));
-        Some(frame.extra)
+        let len = below.len();
+        self.frames.truncate(len);
+        Some(())
     }
 
     /// As [`ThreadTimes::end`], for a call that ends in the section that it began in.
     #[inline(always)]
     pub(crate) fn try_end(&mut self, sheet: &mut Sheet, call: &Call, time: u64) -> Option<()> {
         let (local, row) = (self.sections.existing(call.section)?, sheet.rows.existing(call.section)?);
-        let wall = time.checked_sub(call.begin)?;
+        // An end before the begin is negative as a float, and so out of every histogram's range.
+        let wall = time.wrapping_sub(call.begin);
         row.series[WALL].place_for(wall)?.count(local.averages[WALL].add(as_float(wall), &self.weights));
         call.count_end(&mut row.counts, wall);
         Some(())

@@ -1,0 +1,148 @@
+//! The recorder's lock-free files, compiled against loom and run in every order that the memory model allows.
+#![allow(dead_code, reason = "the files have more than the tests use")]
+
+#[path = "../../src/recorder/count.rs"]
+mod count;
+#[path = "../../src/recorder/lanes.rs"]
+mod lanes;
+mod sync;
+
+use std::sync::Arc;
+
+use loom::thread::spawn;
+
+/// A number that loom watches: an access that is not ordered with all others fails the test.
+#[derive(Default)]
+struct Watched(loom::cell::Cell<u64>);
+
+// SAFETY: loom runs one thread at a time, and reports what would be a data race.
+#[allow(unsafe_code)]
+unsafe impl Sync for Watched {}
+
+impl Watched {
+    fn add(&self, amount: u64) {
+        self.0.set(self.0.get() + amount);
+    }
+}
+
+impl lanes::Private for Watched {
+    fn turn(&mut self, _: u64) {
+        self.add(0);
+    }
+}
+
+type Lanes = lanes::Lanes<Watched, Watched, Watched>;
+
+fn model(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(test);
+}
+
+fn add_lane(lanes: &Lanes) -> usize {
+    lanes.add(|_| Watched::default(), Default::default())
+}
+
+fn with_lanes(count: usize) -> Arc<Lanes> {
+    let lanes = Arc::new(Lanes::new());
+    (0..count).for_each(|_| _ = add_lane(&lanes));
+    lanes
+}
+
+/// Adds `amount` to all that the lane holds, by the usual path if that is open. Gives what it added.
+fn act(lanes: &Lanes, index: usize, amount: u64) -> u64 {
+    let lane = lanes.get(index).unwrap();
+    let held = lane.try_take().and_then(|taken| lanes.try_hold(taken)).or_else(|| lanes.hold(lane.take().unwrap()));
+    held.map_or(0, |mut held| {
+        let (private, sheet, batch) = held.parts();
+        [private, sheet, batch].into_iter().for_each(|part| part.add(amount));
+        amount
+    })
+}
+
+fn sheets(lanes: &Lanes) -> u64 {
+    let mut sum = 0;
+    lanes.collect_sheets(false, |_, sheet| sum += sheet.0.take());
+    sum
+}
+
+fn batches(lanes: &Lanes) -> u64 {
+    let mut sum = 0;
+    lanes.collect_batches(|_, batch| sum += batch.0.take());
+    sum
+}
+
+#[test]
+fn a_collector_never_meets_a_writer_and_gets_each_action_once() {
+    model(4, || {
+        let lanes = with_lanes(1);
+        let theirs = lanes.clone();
+        let writer = spawn(move || act(&theirs, 0, 1) + act(&theirs, 0, 2));
+        let during = sheets(&lanes) + sheets(&lanes);
+        assert_eq!((writer.join().unwrap(), during + sheets(&lanes), batches(&lanes)), (3, 3, 3));
+    });
+}
+
+#[test]
+fn sheets_and_batches_are_collected_side_by_side() {
+    model(2, || {
+        let lanes = with_lanes(1);
+        let [first, second] = [lanes.clone(), lanes.clone()];
+        let (writer, worker) = (spawn(move || act(&first, 0, 1)), spawn(move || batches(&second)));
+        let (sheets_during, batches_during, _) = (sheets(&lanes), worker.join().unwrap(), writer.join().unwrap());
+        assert_eq!((sheets_during + sheets(&lanes), batches_during + batches(&lanes)), (1, 1));
+    });
+}
+
+#[test]
+fn a_flip_is_a_consistent_cut_even_with_a_lane_that_is_just_being_added() {
+    model(3, || {
+        let lanes = with_lanes(1);
+        let theirs = lanes.clone();
+        let writer = spawn(move || act(&theirs, add_lane(&theirs), 1) + act(&theirs, 0, 2));
+        let during = sheets(&lanes);
+        assert_ne!(during, 2, "the later action was collected without the earlier");
+        assert_eq!((writer.join().unwrap(), during + sheets(&lanes)), (3, 3));
+    });
+}
+
+#[test]
+fn a_visitor_and_the_owner_take_turns() {
+    model(3, || {
+        let lanes = with_lanes(1);
+        let theirs = lanes.clone();
+        let owner = spawn(move || act(&theirs, 0, 1));
+        lanes.hold(lanes.get(0).unwrap().visit()).unwrap().parts().1.add(2);
+        assert_eq!((owner.join().unwrap(), sheets(&lanes)), (1, 3));
+    });
+}
+
+#[test]
+fn after_the_close_one_collection_has_all_that_was_written() {
+    model(4, || {
+        let lanes = with_lanes(1);
+        let theirs = lanes.clone();
+        let writer = spawn(move || act(&theirs, 0, 1) + act(&theirs, 0, 2));
+        lanes.close();
+        let collected = [sheets(&lanes), batches(&lanes)];
+        assert_eq!([writer.join().unwrap(); 2], collected);
+    });
+}
+
+#[test]
+fn exactly_one_handle_is_the_last_and_it_sees_all_uses() {
+    model(4, || {
+        let span = Arc::new((count::Handles::default(), [Watched::default(), Watched::default()]));
+        span.0.start();
+        span.0.add();
+        let use_and_drop = move |index: usize| {
+            span.0.add();
+            assert!(!span.0.remove());
+            span.1[index].add(1);
+            span.0.remove().then(|| span.1[0].0.get() + span.1[1].0.get())
+        };
+        let other = use_and_drop.clone();
+        let other = spawn(move || other(1));
+        assert_eq!(use_and_drop(0).xor(other.join().unwrap()), Some(2));
+    });
+}
