@@ -70,11 +70,17 @@ impl tracing_core::Subscriber for Subscriber {
     }
 
     fn enter(&self, id: &Id) {
-        self.find(id).inspect(|slot| self.recorder.enter(slot, id.into_u64()));
+        match self.find(id) {
+            Some(slot) => self.recorder.enter(slot, id.into_u64()),
+            None => self.recorder.pass_unrecorded(1),
+        }
     }
 
     fn exit(&self, id: &Id) {
-        self.find(id).inspect(|slot| self.recorder.exit(slot, id.into_u64()));
+        match self.find(id) {
+            Some(slot) => self.recorder.exit(slot, id.into_u64()),
+            None => self.recorder.pass_unrecorded(-1),
+        }
     }
 
     fn clone_span(&self, id: &Id) -> Id {

@@ -152,8 +152,12 @@ impl Encoder<'_> {
             Some(_) => Ok(Err(fmt::Error)),
             None => catch_unwind(AssertUnwindSafe(|| write(&mut writer))),
         };
+        // A `Debug` that unwraps its writes panics at the limit. That is our doing, and goes no further.
+        let is_ours = writer.is_full();
         writer.finish(!matches!(result, Ok(Ok(()))));
-        if let Err(panic) = result {
+        if let Err(panic) = result
+            && !is_ours
+        {
             self.scratch.panic = Some(panic);
         }
     }

@@ -6,4 +6,4 @@ mod ticks;
 
 pub(crate) use clock::ThreadClock;
 pub use clock::{Clock, ManualClock};
-pub(crate) use system::{prefer_huge_pages, prefetch_for_write, process_name, thread_id, warn};
+pub(crate) use system::{build_id, prefer_huge_pages, prefetch_for_write, process_name, thread_id, warn};

@@ -75,6 +75,18 @@ pub(crate) fn process_name() -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Tells one build of the executable from another, or is zero.
+pub(crate) fn build_id() -> u64 {
+    let id = || {
+        let file = std::fs::metadata(std::env::current_exe().ok()?).ok()?;
+        Some(
+            file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos() as u64
+                ^ file.len().rotate_left(32),
+        )
+    };
+    id().unwrap_or(0)
+}
+
 /// One line on standard error. Unlike `eprintln!`, it does not panic when that is closed.
 pub(crate) fn warn(message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("tracing-timeline: {message}\n").as_bytes());

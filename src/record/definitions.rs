@@ -17,6 +17,8 @@ pub struct Process {
     pub pid: u32,
     /// The name of the executable.
     pub name: String,
+    /// The same for runs of the same executable file, by its size and time. Zero if that could not be told.
+    pub build: u64,
     /// When the recorder was built.
     pub start: Timestamp,
     /// The same moment on the wall clock.

@@ -301,6 +301,10 @@ impl<'a> FieldWriter<'a> {
         Ok(())
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.cut
+    }
+
     #[inline]
     pub(crate) fn finish(self, cut: bool) {
         if cut || self.cut {

@@ -254,7 +254,7 @@ impl Action<'_> {
             self.write_unless(recorder, lost, Need::Optional, Header { kind: kind::ENTER, id: 0, time, call }, &[])
         };
         let (state, sheet, _) = self.parts();
-        state.times.enter(sheet, call, &mut live.call, time, Entered { key, written, lost });
+        state.times.enter(sheet, call, &mut live.call, time, Entered { key, written, lost, unrecorded: 0 });
     }
 
     /// Says whether the call was on this lane's stack.

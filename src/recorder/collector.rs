@@ -22,6 +22,15 @@ impl Collector {
 }
 
 impl Recorder {
+    /// The time for the worker. It never decreases, and never passes the end of the run.
+    pub(super) fn now(&self) -> u64 {
+        let (time, is_final) = &mut *lock(&self.horizon);
+        if !*is_final {
+            *time = self.clock.now().max(*time);
+        }
+        *time
+    }
+
     fn collect(&self, reset: bool) -> MutexGuard<'_, Collector> {
         let mut collector = lock(&self.collector);
         if !collector.has_finished {
@@ -57,6 +66,10 @@ impl Recorder {
     /// Turns all later actions away, and takes in the earlier ones.
     pub(crate) fn finish(&self) {
         self.lanes.close();
-        muted(|| self.collect(false).has_finished = true);
+        muted(|| {
+            let (mut collector, mut horizon) = (self.collect(false), lock(&self.horizon));
+            collector.totals.advance(horizon.0);
+            (collector.has_finished, *horizon) = (true, (collector.totals.now().0, true));
+        });
     }
 }

@@ -73,11 +73,18 @@ impl Recorder {
         }
     }
 
+    /// The thread enters (1) or exits (-1) a span that is not recorded. What happens inside is not the outer call's.
+    #[cold]
+    pub(crate) fn pass_unrecorded(&self, step: i16) {
+        self.in_own_lane(Wait::Never, |lane| {
+            let mut action = self.lanes.hold(lane)?;
+            action.state().times.top_extra().map(|top| top.unrecorded = top.unrecorded.saturating_add_signed(step))
+        });
+    }
+
     /// The id of the calling thread's current span.
     pub(crate) fn current(&self) -> Option<u64> {
-        self.in_own_lane(Wait::Never, |lane| {
-            self.lanes.hold(lane)?.state().times.current().map(|frame| frame.extra.key)
-        })
+        self.in_own_lane(Wait::Never, |lane| self.lanes.hold(lane)?.state().current().map(|frame| frame.extra.key))
     }
 
     /// The section of a span's callsite.

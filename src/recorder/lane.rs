@@ -9,7 +9,7 @@ use super::slots::{Live, Slot};
 use super::{Pool, Recorder};
 use crate::os::ThreadClock;
 use crate::record::{CallId, ThreadId};
-use crate::stats::{Sheet, ThreadTimes};
+use crate::stats::{Frame, Sheet, ThreadTimes};
 
 /// A first entry is the call's Begin only if it follows the creation within this many nanoseconds.
 pub(super) const PROMPT_ENTRY: u64 = 1_000_000;
@@ -29,6 +29,8 @@ pub(super) struct Entered {
     pub(super) written: bool,
     /// Whether the call's Begin was lost.
     pub(super) lost: bool,
+    /// Spans above this one that the subscriber does not record. While there are any, no call is current.
+    pub(super) unrecorded: u16,
 }
 
 /// The thread's previous action, where the next one can be joined to it.
@@ -99,6 +101,11 @@ impl State {
     #[inline(always)]
     pub(super) fn top(&self) -> Option<(CallId, u64)> {
         self.times.frames().last().map(|top| (top.call, top.extra.key))
+    }
+
+    #[inline(always)]
+    pub(super) fn current(&self) -> Option<&Frame<Entered>> {
+        self.times.frames().last().filter(|top| top.extra.unrecorded == 0).and(self.times.current())
     }
 
     /// Whether there is a `parent`, by its key, and the thread is not right inside it.
@@ -208,9 +215,7 @@ impl Action<'_> {
     pub(super) fn within(&mut self, recorder: &Recorder, parent: Within<'_>) -> Option<(CallId, u64, bool)> {
         match parent {
             Within::Nothing => None,
-            Within::Current => {
-                self.state().times.current().map(|frame| (frame.call, frame.extra.key, frame.extra.lost))
-            }
+            Within::Current => self.state().current().map(|frame| (frame.call, frame.extra.key, frame.extra.lost)),
             Within::Call(slot) => {
                 let (call, lost) = self.refer_to(recorder, slot);
                 Some((call, slot.key(), lost))

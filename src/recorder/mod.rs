@@ -51,6 +51,8 @@ pub(crate) struct Recorder {
     /// `None` when there is no output, so that only statistics are kept.
     pool: Option<Pool>,
     collector: Mutex<collector::Collector>,
+    /// The latest time that the worker was given, and whether it is the end of the run.
+    horizon: Mutex<(u64, bool)>,
     /// For each of a lane's two sheets.
     shared: [Arc<Shared>; 2],
     spare_keys: SegQueue<Vec<u64>>,
@@ -72,6 +74,7 @@ impl Recorder {
             declarations: Declarations::default(),
             pool,
             collector: Mutex::new(collector::Collector::new(start)),
+            horizon: Mutex::new((start.0, false)),
             shared: Shared::pair(statistics_budget),
             spare_keys: SegQueue::new(),
             next_call: AtomicU64::new(1),

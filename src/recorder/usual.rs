@@ -22,7 +22,8 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_enter(&self, slot: &Slot, key: u64) -> Option<()> {
         let (mut action, mut live) = self.try_act_on(slot, key)?;
-        let (time, call, entered) = (action.try_read_clock()?, slot.id(), Entered { key, written: true, lost: false });
+        let (time, call, entered) =
+            (action.try_read_clock()?, slot.id(), Entered { key, written: true, lost: false, unrecorded: 0 });
         let (state, sheet, batch) = action.parts();
         if state.previous == Previous::created(call).in_batch() {
             if time - live.call.begin > PROMPT_ENTRY || slot.last_mention().is_some() {
@@ -136,12 +137,13 @@ impl Recorder {
 }
 
 impl State {
-    /// The current call and its key, or the root and zero. `None` if that takes a search, or the call was lost.
+    /// The current call and its key, or the root and zero. `None` if that takes a search, or the call is lost or covered.
     #[inline(always)]
     fn usual_parent(&self) -> Option<(CallId, u64)> {
         match self.times.frames().last() {
             None => Some((CallId(batch::ROOT), 0)),
-            Some(top) => (!top.is_re_entry() && !top.extra.lost).then_some((top.call, top.extra.key)),
+            Some(top) => (!top.is_re_entry() && !top.extra.lost && top.extra.unrecorded == 0)
+                .then_some((top.call, top.extra.key)),
         }
     }
 }

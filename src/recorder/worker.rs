@@ -54,7 +54,8 @@ impl Worker {
         let (mailbox, pid, start_time) = (Arc::new(Mailbox::default()), std::process::id(), SystemTime::now());
         let half = |salt: u8| u128::from(RandomState::new().hash_one((salt, pid, start_time)));
         let (run, name) = (RunId(half(0) << 64 | half(1)), os::process_name());
-        let process = Process { run, pid, name, start: recorder.start, start_time, gamma: recorder.gamma };
+        let process =
+            Process { run, pid, name, build: os::build_id(), start: recorder.start, start_time, gamma: recorder.gamma };
 
         let (theirs, shared) = (mailbox.clone(), recorder.clone());
         let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
@@ -175,8 +176,7 @@ impl<'a> Rounds<'a> {
         let is_due = started >= self.statistics_due && self.written + self.lost > self.stored_records;
         // Before the batches, so that the sections in them are declared below.
         let statistics = (is_final || is_due).then(|| self.recorder.statistics());
-        let now =
-            statistics.as_ref().filter(|_| is_final).map_or_else(|| self.recorder.clock.now(), |last| last.time.0);
+        let now = self.recorder.now();
 
         let (written, lost) = (self.written, self.lost);
         self.pool.collecting();
@@ -198,7 +198,7 @@ impl<'a> Rounds<'a> {
         );
 
         if self.lost > lost {
-            self.outputs.write(&Record::Lost { time: Timestamp(now.max(self.watermark)), total: self.lost });
+            self.outputs.write(&Record::Lost { time: Timestamp(now), total: self.lost });
         }
         if let Some(statistics) = statistics {
             self.outputs.write(&Record::Statistics(&Statistics { sequence: self.stored, is_final, ..statistics }));

@@ -11,8 +11,13 @@ impl Snapshot {
     /// Lines move between builds, so callsites are matched by target and name, and those that share both by their order
     /// in the source.
     pub fn merge(&mut self, other: &Snapshot) {
+        self.merge_from(other, false);
+    }
+
+    /// Within one build nothing has moved, and namesakes on different lines are different.
+    pub(super) fn merge_from(&mut self, other: &Snapshot, is_same_build: bool) {
         let ours = self.sections.iter().map(|section| &section.callsite);
-        let matches = match_callsites(ours, other.sections.iter().map(|section| &section.callsite));
+        let matches = match_callsites(ours, other.sections.iter().map(|section| &section.callsite), is_same_build);
         let rows: HashMap<_, _> =
             self.sections.iter().map(|row| (row.callsite.clone(), row.group.clone())).zip(0..).collect();
         for theirs in &other.sections {
@@ -27,10 +32,20 @@ impl Snapshot {
         }
 
         let ours = self.events.iter().map(|event| &event.callsite);
-        let matches = match_callsites(ours, other.events.iter().map(|event| &event.callsite));
+        let matches = match_callsites(ours, other.events.iter().map(|event| &event.callsite), is_same_build);
         let rows: HashMap<_, _> = self.events.iter().map(|event| event.callsite.clone()).zip(0..).collect();
+        // An event is named by its first message, which can differ from run to run.
+        let place = |callsite: &Callsite| Callsite { name: String::new(), ..callsite.clone() };
+        let places: HashMap<_, _> = self
+            .events
+            .iter()
+            .map(|event| place(&event.callsite))
+            .zip(0..)
+            .filter(|(place, _)| place.line.is_some())
+            .collect();
         for theirs in &other.events {
-            match rows.get(&matches[&theirs.callsite]).map(|&index: &usize| &mut self.events[index]) {
+            let row = rows.get(&matches[&theirs.callsite]).or_else(|| places.get(&place(&theirs.callsite)));
+            match row.map(|&index: &usize| &mut self.events[index]) {
                 Some(ours) => ours.count = ours.count.saturating_add(theirs.count),
                 None => self.events.push(theirs.clone()),
             }
@@ -46,7 +61,11 @@ impl Snapshot {
 fn match_callsites<'a, 'b>(
     ours: impl Iterator<Item = &'a Callsite>,
     theirs: impl Iterator<Item = &'b Callsite>,
+    is_same_build: bool,
 ) -> HashMap<&'b Callsite, Callsite> {
+    if is_same_build {
+        return theirs.map(|callsite| (callsite, callsite.clone())).collect();
+    }
     let ours = namesakes(ours);
     let mut matches = HashMap::new();
     for (name, mut theirs) in namesakes(theirs) {

@@ -19,7 +19,7 @@ mod totals;
 
 pub(crate) use average::unlikely;
 pub(crate) use budget::Shared;
-pub(crate) use calls::{Call, Starts, ThreadTimes};
+pub(crate) use calls::{Call, Frame, Starts, ThreadTimes};
 pub(crate) use catalog::Catalog;
 pub use replay::Replay;
 pub use run::{OpenCall, Report, Run, Source};

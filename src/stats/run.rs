@@ -94,8 +94,16 @@ impl Report {
                 None => runs.push(run),
             }
         }
+        let mut builds = Vec::<(u64, Snapshot)>::new();
+        for run in &runs {
+            let build = run.process.as_ref().map_or(0, |process| process.build);
+            match builds.iter_mut().find(|(known, _)| *known == build && build != 0) {
+                Some((_, sum)) => sum.merge_from(run.snapshot(), true),
+                None => builds.push((build, run.snapshot().clone())),
+            }
+        }
         let mut snapshot = Snapshot::default();
-        runs.iter().for_each(|run| snapshot.merge(run.snapshot()));
+        builds.iter().for_each(|(_, sum)| snapshot.merge(sum));
         Report { snapshot, runs }
     }
 

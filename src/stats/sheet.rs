@@ -248,6 +248,8 @@ pub(crate) struct Sheet {
     pub(super) events: Vec<u64>,
     /// Intervals that began before the last reset, at most one a section. They count for the run only.
     pub(super) across_reset: Vec<(SectionId, u64)>,
+    /// Likewise, the thread time of calls that were open at the last reset and have ended in another group.
+    pub(super) moved_across_reset: Vec<(SectionId, Counts)>,
     /// No time on this sheet is later.
     pub(crate) latest: u64,
     pub(crate) lost_records: u64,

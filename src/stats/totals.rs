@@ -85,6 +85,9 @@ impl Totals {
                 }
             }
         }
+        for (section, time) in sheet.moved_across_reset.drain(..) {
+            self.run.sections.get(section).counts.merge(&time);
+        }
         for (section, nanos) in sheet.across_reset.drain(..) {
             let extent = Extent { sum: nanos.into(), min: nanos, max: nanos };
             self.run.sections.get(section).add(INTERVAL, &extent, &[(bucket_of(nanos) as u16, 1)]);

@@ -127,6 +127,13 @@ own_process! {
         }
     }
 
+    fn a_file_whose_first_blocks_are_damaged_still_has_its_process() {
+        let (outcome, mut bytes, blocks) = five_blocks();
+        bytes[20..blocks[0].start + 50].fill(0);
+        let (run, errors, _) = salvage_checked(&outcome, &bytes, 0);
+        assert_eq!((errors.len(), &run.process, figures(&run.replayed, "late").calls()), (1, &outcome.run.process, 400));
+    }
+
     fn what_was_declared_only_in_damaged_blocks_gets_a_stand_in() {
         let (outcome, mut bytes, blocks) = five_blocks();
         bytes[blocks[1].start + 50..blocks[2].start + 50].fill(0);

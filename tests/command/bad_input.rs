@@ -69,10 +69,10 @@ fn damage_is_named_with_its_offset_after_what_could_be_read() {
 }
 
 #[test]
-fn joined_files_are_refused() {
-    for way in Way::ALL {
+fn joined_files_and_trailing_bytes_are_refused() {
+    for (way, more) in Way::ALL.into_iter().flat_map(|way| [(way, 1), (way, 500)]) {
         let (outcome, bytes, _) = two_halves(way);
-        std::fs::write(&outcome.path, bytes.repeat(2)).unwrap();
+        std::fs::write(&outcome.path, [&bytes, &bytes[..more]].concat()).unwrap();
         assert!(
             refusal(&outcome.path)
                 .contains(&format!("offset {}: the capture is damaged: more follows its end mark", bytes.len()))

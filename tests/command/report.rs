@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tracing::{error, info, info_span};
+use tracing_timeline::stats::Report;
 
 use crate::support::{Outcome, Rig, Way, ms};
 use crate::{capture, command, json, result, stdout};
@@ -164,11 +165,26 @@ fn namesakes_stay_apart_and_match_across_builds_by_their_order() {
         info_span!("step").in_scope(|| rig.work(ms(20)));
         first();
     });
-    let report = json(&[], &[&old.path, &moved.path]);
-    assert_eq!([0, 1].map(|row| report["sections"][row]["self_ns"].as_u64()), [Some(30_000_000), Some(3_000_000)]);
+    let (mut other_build, self_times) = (moved.run.clone(), |report: Report| {
+        report.snapshot.sections.iter().map(|row| row.figures.self_time).collect::<Vec<_>>()
+    });
+    other_build.process.as_mut().unwrap().build += 1;
+    assert_eq!(self_times(Report::new([old.run.clone(), other_build])), [30, 3].map(ms));
+    // Within one build, a namesake on another line is another place.
+    assert_eq!(self_times(Report::new([old.run.clone(), moved.run])), [20, 10, 2, 1].map(ms));
     let line = old.live.sections[0].callsite.line.unwrap();
     assert!(stdout(&["report"], &[&old.path]).contains(&format!("\nstep:{line} ")));
     assert_eq!(names(&json(&["--section", &format!("step:{line}")], &[&old.path])), ["step"]);
+}
+
+#[test]
+fn an_event_is_one_row_whatever_its_first_message_in_each_run() {
+    let [first, second] = [1, 2].map(|user| capture(Way::Layer, |_| info!("user {user} is in")));
+    let events = json(&[], &[&first.path, &second.path])["events"].take();
+    assert_eq!(
+        (&events[0]["name"], &events[0]["count"], &events[1]),
+        (&json!("user 1 is in"), &json!(2), &json!(null))
+    );
 }
 
 #[test]

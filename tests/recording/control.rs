@@ -48,6 +48,38 @@ each_way! {
         assert_eq!(outcome.lines, ["begin before @0", "end before @1000000", "begin after @101000000", "end after @103000000"]);
     }
 
+    fn what_happens_in_a_span_made_while_stopped_is_not_the_outer_calls(way) {
+        let rig = way.start_with(|builder| builder.with_group_by("route"));
+        info_span!("outer", route = "real").in_scope(|| {
+            rig.guard.stop();
+            info_span!(parent: None, "unseen", route = tracing::field::Empty).in_scope(|| {
+                tracing::Span::current().record("route", "unseen's");
+                rig.guard.start();
+                info_span!("inner").in_scope(|| info!("inner's"));
+                tracing::error!("unseen's");
+            });
+            info!("outer's");
+        });
+        let outcome = rig.finish();
+        let lines: Vec<_> = outcome.lines.iter().map(|line| line.split(" @").next().unwrap()).collect();
+        assert_eq!(lines[1..], ["begin inner", "add inner's<inner", "end inner", "add unseen's", "add outer's<outer[real]", "end outer[real]"]);
+    }
+
+    fn a_call_that_changes_its_group_across_a_reset_takes_no_time_from_others(way) {
+        let rig = way.start_with(|builder| builder.with_group_by("route"));
+        let span = || info_span!("request", route = tracing::field::Empty);
+        let early = span().entered();
+        rig.work(ms(100));
+        rig.guard.reset();
+        rig.work(ms(1));
+        early.record("route", "a");
+        drop(early);
+        span().in_scope(|| rig.work(ms(30)));
+        let outcome = rig.finish_unchecked();
+        assert_eq!((outcome.times("request"), outcome.times("request[a]")), ((1, [30, 31, 31, 0]), (1, [101, 0, 0, 0])));
+        assert_eq!(["request", "request[a]"].map(|label| figures(outcome.run.snapshot(), label).busy), [ms(30), ms(101)]);
+    }
+
     fn flush_writes_what_every_thread_has_recorded(way) {
         let rig = way.start_with(|builder| builder.with_flush_interval(ms(3_600_000)));
         let (task, other) = (info_span!("task"), crate::support::Actor::new());

@@ -80,6 +80,19 @@ each_way! {
         ]);
     } stderr |text| assert_eq!(text.matches("panicked at").count(), 3, "{text}");
 
+    fn a_debug_that_unwraps_its_writes_does_not_fail_at_the_limit(way) {
+        struct Careless;
+        impl fmt::Debug for Careless {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("too long").unwrap();
+                Ok(())
+            }
+        }
+        let rig = way.start_with(|builder| builder.with_value_limit(3));
+        info!(name: "event", a = ?Careless, b = ?1);
+        assert_eq!(rig.finish().lines, [r#"add event @0 a=Debug("too")… b=Debug("1")"#]);
+    }
+
     fn a_thread_locals_destructor_may_log_and_drop_spans(way) {
         thread_local!(static LOCAL: RefCell<Option<Farewell>> = const { RefCell::new(None) });
         let rig = way.start();

@@ -82,6 +82,7 @@ impl Checker {
             Record::EventSite(site) => self.events.push(site.callsite.name.clone()),
             Record::ThreadStart { thread, .. } => assert!(self.threads.insert(thread, 0).is_none()),
             Record::ThreadEnd { thread, .. } => assert!(self.threads.remove(&thread).is_some()),
+            Record::Finish { .. } => assert!(time >= self.watermark, "a watermark is later than the end"),
             Record::Watermark { .. } => assert!(time > std::mem::replace(&mut self.watermark, time)),
             Record::Begin { call, section, parent, thread, entered, fields, .. } => {
                 assert!(self.seen.insert(call), "a call id is used twice");

@@ -71,7 +71,11 @@ fn to_file(input: Input<'_>, output: &Path, format: capture::Format) -> io::Resu
     let mut partial = real.clone().into_os_string();
     partial.push(format!(".{}.partial", std::process::id()));
     let written = copy(input, Writer::new(File::create_new(&partial)?, format)).and_then(|ending| {
-        if ending.was_read_through { fs::rename(&partial, &real).map(|()| ending) } else { Ok(ending) }
+        if ending.was_read_through {
+            fs::rename(&partial, &real).map(|()| ending)
+        } else {
+            Ok(Ending { error: ending.error.map(|error| format!("{error}; nothing was written")), ..ending })
+        }
     });
     let _ = fs::remove_file(&partial);
     written

@@ -54,9 +54,11 @@ fn take_duration(bytes: &mut &[u8]) -> Option<Duration> {
 }
 
 pub(super) fn put_process(out: &mut Vec<u8>, process: &Process) {
-    let Process { run, pid, name, start, start_time, gamma } = process;
+    let Process { run, pid, name, build, start, start_time, gamma } = process;
     let since_epoch = start_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-    for number in [(run.0 >> 64) as u64, run.0 as u64, u64::from(*pid), start.0, since_epoch as u64, gamma.to_bits()] {
+    for number in
+        [(run.0 >> 64) as u64, run.0 as u64, u64::from(*pid), *build, start.0, since_epoch as u64, gamma.to_bits()]
+    {
         put(out, number);
     }
     put_text(out, name);
@@ -66,6 +68,7 @@ pub(super) fn take_process(bytes: &mut &[u8]) -> Option<Process> {
     Some(Process {
         run: RunId(u128::from(take(bytes)?) << 64 | u128::from(take(bytes)?)),
         pid: take_u32(bytes)?,
+        build: take(bytes)?,
         start: Timestamp(take(bytes)?),
         start_time: SystemTime::UNIX_EPOCH + Duration::from_nanos(take(bytes)?),
         gamma: f64::from_bits(take(bytes)?),

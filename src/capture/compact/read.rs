@@ -88,11 +88,11 @@ impl<R: Read> Reader<R> {
     fn next_block(&mut self) -> Result<bool, ReadError> {
         self.source.consume(std::mem::take(&mut self.len));
         self.records = self.records.saturating_add(self.decoder.take_count());
+        if self.has_finished && self.source.fill(1)? {
+            return Err(self.damaged("more follows its end mark; were two files joined?"));
+        }
         if (self.source.offset() == 0 && !self.read_file_header()?) || !self.source.fill(block::HEADER)? {
             return Ok(false);
-        }
-        if self.has_finished {
-            return Err(self.damaged("more follows its end mark; were two files joined?"));
         }
         let Some(header) = Header::decode(self.source.bytes()) else { return Err(self.skip(1)?) };
         if header.frame.max(header.content) > block::LARGEST {

@@ -25,7 +25,9 @@ pub(in crate::capture) struct Writer<W> {
     fields: Vec<u8>,
     /// The declarations of this block, which the next one repeats in case this one is damaged.
     declared: Vec<u8>,
-    /// How much of `ops` is such a repeat.
+    /// Every block starts with it, since no record can be read without.
+    process: Vec<u8>,
+    /// How much of `ops` is repeated.
     repeated: usize,
     content: Vec<u8>,
     frame: Vec<u8>,
@@ -59,6 +61,7 @@ impl<W: Write> Writer<W> {
             times: Vec::new(),
             fields: Vec::new(),
             declared: Vec::new(),
+            process: Vec::new(),
             repeated: 0,
             content: Vec::new(),
             frame: Vec::new(),
@@ -190,7 +193,9 @@ impl<W: Write> Writer<W> {
         match *record {
             Record::Process(process) => {
                 self.output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-                self.declare(op::PROCESS, |out| put_process(out, process));
+                self.process = vec![op::PROCESS];
+                put_process(&mut self.process, process);
+                self.ops.extend_from_slice(&self.process);
             }
             Record::Section(section) => self.declare(op::SECTION, |out| put_section(out, section)),
             Record::EventSite(site) => self.declare(op::EVENT_SITE, |out| put_event_site(out, site)),
@@ -267,6 +272,7 @@ impl<W: Write> Writer<W> {
             (replace(&mut self.records_before, self.records), crc32fast::hash(&self.frame));
         self.frame.splice(..0, Header { frame, content: self.content.len(), records_before, checksum }.encode());
 
+        self.ops.extend_from_slice(&self.process);
         self.ops.append(&mut self.declared);
         (self.repeated, self.time, self.context, self.current) = (self.ops.len(), 0, Context::default(), None);
         self.contexts.clear();

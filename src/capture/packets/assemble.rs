@@ -307,7 +307,8 @@ impl Assembler {
         let start_time = SystemTime::UNIX_EPOCH + long_duration(self.required::<u64>(key::START_TIME)?.into());
         let (pid, name, gamma) =
             (self.required(well_known::PROCESS_ID)?, self.required(NAME)?, self.required(key::GAMMA)?);
-        Ok(self.declare(Declaration::Process(Process { run: RunId(run), pid, name, start, start_time, gamma })))
+        let build = self.required(key::BUILD)?;
+        Ok(self.declare(Declaration::Process(Process { run: RunId(run), pid, name, build, start, start_time, gamma })))
     }
 
     fn callsite(&self) -> Checked<Callsite> {

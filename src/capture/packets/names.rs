@@ -48,6 +48,7 @@ pub(super) mod key {
         FOLLOWS_FROM = "follows_from",
         FORMAT = "timeline.format",
         RUN = "timeline.run",
+        BUILD = "timeline.build",
         START_TIME = "timeline.start_time",
         GAMMA = "timeline.gamma",
         BASE = "timeline.base",

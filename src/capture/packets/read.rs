@@ -55,12 +55,12 @@ impl<R: Read> Reader<R> {
     /// `false` at the end.
     fn next_packet(&mut self) -> Result<bool, ReadError> {
         self.at = usize::MAX;
-        let has_finished = self.assembler.has_finished();
+        if self.assembler.has_finished() && self.packets.source.fill(self.packets.len + 1)? {
+            let problem = "more follows its end mark; were two files joined?";
+            return Err(self.packets.source.error(self.packets.len, ReadErrorKind::Damaged(problem.into())));
+        }
         let problem = match self.packets.read()? {
             None => return Ok(false),
-            Some(_) if has_finished => {
-                ReadErrorKind::Damaged("more follows its end mark; were two files joined?".into())
-            }
             Some((_, Packet::StreamMetadata(metadata))) if metadata.info != INFO => ReadErrorKind::Foreign(format!(
                 "these are the packets of {:?}, which `dump --packets` can list",
                 metadata.info

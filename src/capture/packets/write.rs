@@ -224,6 +224,7 @@ impl<W: Write> Writer<W> {
             key::START_TIME,
             process.start_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos(),
         );
+        self.property(PROCESS, key::BUILD, process.build);
         self.property(PROCESS, key::GAMMA, process.gamma);
         self.stream.happen(PROCESS, START_OF_LIFE, process.start, self.main_thread);
     }

@@ -45,6 +45,8 @@ pub(crate) struct Call {
     pub(crate) latest: u64,
     pub(crate) was_entered: bool,
     pub(crate) failed: bool,
+    /// The low bits of how many resets came before it.
+    resets: u16,
     /// Time with a thread inside. A start is subtracted and a stop is added, so it is right only while none is.
     covered: u64,
     busy: u64,
@@ -61,6 +63,7 @@ impl Call {
             latest: time,
             was_entered: false,
             failed: false,
+            resets: 0,
             covered: 0,
             busy: 0,
             own: 0,
@@ -186,6 +189,10 @@ impl<T: Copy> ThreadTimes<T> {
         self.frames.iter().rfind(|frame| !frame.is_re_entry())
     }
 
+    pub(crate) fn top_extra(&mut self) -> Option<&mut T> {
+        self.frames.last_mut().map(|top| &mut top.extra)
+    }
+
     pub(crate) fn has(&self, id: CallId) -> bool {
         self.frames.iter().rev().any(|frame| frame.call == id)
     }
@@ -193,7 +200,7 @@ impl<T: Copy> ThreadTimes<T> {
     #[inline]
     pub(crate) fn begin(&mut self, sheet: &mut Sheet, section: SectionId, time: u64) -> Call {
         sheet.rows.get(section).counts.begin();
-        Call::new(section, time)
+        Call { resets: self.resets as u16, ..Call::new(section, time) }
     }
 
     /// Notes a call's first entry. `starts` gives what all threads share of its callsite, whose section is `base`.
@@ -309,7 +316,7 @@ impl<T: Copy> ThreadTimes<T> {
     #[inline(always)]
     pub(crate) fn end(&mut self, sheet: &mut Sheet, call: &Call, section: SectionId, time: u64) {
         if section != call.section {
-            move_call(sheet, call, section);
+            move_call(sheet, call, section, call.resets != self.resets as u16);
         }
         let wall = time.saturating_sub(call.begin);
         call.count_end(&mut sheet.rows.get(section).counts, wall);
@@ -340,11 +347,13 @@ impl<T: Copy> ThreadTimes<T> {
     }
 }
 
-fn move_call(sheet: &mut Sheet, call: &Call, to: SectionId) {
+/// Nothing says how much of its time came before a reset. So where there was one, the time moves for the whole run only.
+fn move_call(sheet: &mut Sheet, call: &Call, to: SectionId, was_reset: bool) {
     for (section, sign) in [(call.section, u64::MAX), (to, 1)] {
-        let counts = &mut sheet.rows.get(section).counts;
+        let (counts, mut time) = (&mut sheet.rows.get(section).counts, Counts::default());
         counts.open = counts.open.wrapping_add(sign);
-        counts.busy.adjust(call.busy.wrapping_mul(sign));
-        counts.child.adjust(call.busy.wrapping_sub(call.own).wrapping_mul(sign));
+        time.busy.adjust(call.busy.wrapping_mul(sign));
+        time.child.adjust(call.busy.wrapping_sub(call.own).wrapping_mul(sign));
+        if was_reset { sheet.moved_across_reset.push((section, time)) } else { counts.merge(&time) }
     }
 }

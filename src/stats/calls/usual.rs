@@ -14,7 +14,7 @@ impl<T: Copy> ThreadTimes<T> {
     #[inline(always)]
     pub(crate) fn try_begin(&mut self, sheet: &mut Sheet, section: SectionId, time: u64) -> Option<Call> {
         sheet.rows.existing(section)?.counts.begin();
-        Some(Call::new(section, time))
+        Some(Call { resets: self.resets as u16, ..Call::new(section, time) })
     }
 
     /// As [`ThreadTimes::start`].
