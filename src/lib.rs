@@ -62,3 +62,14 @@ pub use subscriber::Subscriber;
 pub fn builder() -> Builder {
     Builder::default()
 }
+
+/// Compiles and runs the samples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/packets.md")]
+    struct Packets;
+}
