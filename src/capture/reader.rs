@@ -60,6 +60,31 @@ impl<R: Read> Reader<R> {
         result.inspect_err(|error| self.has_failed = !error.can_go_on())
     }
 
+    /// Gives `take` every record that is left, which is faster than [`read`](Reader::read).
+    ///
+    /// It stops at the first error: the outer one is `take`'s, and the inner one the capture's. After one that
+    /// [`can_go_on`](ReadError::can_go_on), it can be called again.
+    #[inline(always)]
+    pub fn try_for_each<E>(
+        &mut self,
+        mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Result<(), ReadError>, E> {
+        loop {
+            if let Some(Decoder::Compact(reader)) = &mut self.decoder
+                && !self.has_failed
+            {
+                reader.run(
+                    #[inline(always)]
+                    |record| take(record),
+                )?;
+            }
+            match self.read() {
+                Ok(Some(record)) => take(&record)?,
+                end => return Ok(end.map(|_| ())),
+            }
+        }
+    }
+
     #[cold]
     fn start(&mut self) -> Result<(), ReadError> {
         if let Some(mut source) = self.source.take() {

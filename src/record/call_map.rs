@@ -22,12 +22,12 @@ impl<V> Default for CallMap<V> {
 
 impl<V> CallMap<V> {
     #[inline(always)]
-    pub(crate) fn insert(&mut self, call: CallId, value: V) {
+    pub(crate) fn insert(&mut self, call: CallId, value: V) -> &mut V {
         let place = &mut self.recent[call.0 as usize % PLACES];
         if place.is_some() {
             self.older.extend(place.take());
         }
-        *place = Some((call, value));
+        &mut place.insert((call, value)).1
     }
 
     #[inline(always)]
@@ -44,6 +44,15 @@ impl<V> CallMap<V> {
             Some((_, value)) => Some(value),
             None if self.older.is_empty() => None,
             None => self.older.remove(&call),
+        }
+    }
+
+    /// As `remove`, without moving a large value only to drop it.
+    #[inline(always)]
+    pub(crate) fn discard(&mut self, call: CallId) {
+        match &mut self.recent[call.0 as usize % PLACES] {
+            place if place.as_ref().is_some_and(|(known, _)| *known == call) => *place = None,
+            _ => drop(self.older.remove(&call)),
         }
     }
 

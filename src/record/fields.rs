@@ -236,6 +236,12 @@ fn put_long_head(out: &mut Vec<u8>, key: u32, kind: u8, number: Option<u64>) {
 }
 
 #[inline(always)]
+fn put_sized(out: &mut Vec<u8>, key: u32, kind: u8, bytes: &[u8]) {
+    put_head(out, key, kind, Some(bytes.len() as u64));
+    out.extend_from_slice(bytes);
+}
+
+#[inline(always)]
 fn put_fixed(out: &mut Vec<u8>, key: u32, kind: u8, bytes: &[u8]) {
     put_head(out, key, kind, None);
     out.extend_from_slice(bytes);
@@ -263,15 +269,12 @@ impl<'a> FieldWriter<'a> {
     /// Appends a whole field.
     #[inline(always)]
     pub(crate) fn put(out: &mut Vec<u8>, key: u32, value: Value<'_>, cut: bool) {
-        let mut sized = |kind: u8, bytes: &[u8]| {
-            put_head(out, key, if cut { kind | CUT } else { kind }, Some(bytes.len() as u64));
-            out.extend_from_slice(bytes);
-        };
+        let mark = if cut { CUT } else { 0 };
         match value {
-            Value::Str(text) => sized(STR, text.as_bytes()),
-            Value::Debug(text) => sized(DEBUG, text.as_bytes()),
-            Value::Bytes(bytes) => sized(BYTES, bytes),
-            Value::Error(chain) => sized(ERROR, chain.0),
+            Value::Str(text) => put_sized(out, key, STR | mark, text.as_bytes()),
+            Value::Debug(text) => put_sized(out, key, DEBUG | mark, text.as_bytes()),
+            Value::Bytes(bytes) => put_sized(out, key, BYTES | mark, bytes),
+            Value::Error(chain) => put_sized(out, key, ERROR | mark, chain.0),
             Value::Bool(value) => put_head(out, key, if value { TRUE } else { FALSE }, None),
             Value::U64(value) => put_head(out, key, U64, Some(value)),
             Value::I64(value) => put_head(out, key, I64, Some(varint::zigzag(value))),

@@ -166,7 +166,7 @@ pub enum Record<'a> {
 
 impl Record<'_> {
     /// The time that this record carries, if any.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self) -> Option<Timestamp> {
         match *self {
             Record::ThreadStart { time, .. }

@@ -31,6 +31,8 @@ pub(crate) struct Pool {
     worker: OnceLock<Thread>,
     /// Whether the worker has been woken since it last collected.
     woken: AtomicBool,
+    /// Whether the worker will come by soon anyway. Waking it costs a thread tens of microseconds.
+    is_polled: AtomicBool,
     /// Whether the worker has ended, so that nobody must wait for it.
     closed: Mutex<bool>,
     room: Condvar,
@@ -48,6 +50,7 @@ impl Pool {
             filled: AtomicUsize::new(0),
             worker: OnceLock::new(),
             woken: AtomicBool::new(false),
+            is_polled: AtomicBool::new(false),
             closed: Mutex::new(false),
             room: Condvar::new(),
         }
@@ -68,7 +71,8 @@ impl Pool {
         let spare = if len <= self.chunk { self.spare.pop() } else { None };
         let chunk = spare.unwrap_or_else(|| vec![0; len.max(self.chunk)].into());
         let used = self.used.0.fetch_add(chunk.len(), Relaxed) + chunk.len();
-        if self.filled.fetch_add(filled, Relaxed) + filled >= WAKE_AT || used > self.budget / 4 {
+        let is_due = self.filled.fetch_add(filled, Relaxed) + filled >= WAKE_AT && !self.is_polled.load(Relaxed);
+        if is_due || used > self.budget / 4 {
             self.wake();
         }
         if self.must_wait() {
@@ -119,10 +123,12 @@ impl Pool {
         self.woken.load(Relaxed) || self.used.0.load(Relaxed) > self.budget
     }
 
-    /// The worker is about to collect.
-    pub(super) fn collecting(&self) {
-        self.filled.store(0, Relaxed);
+    /// The worker is about to collect. Says whether chunks fill so fast that it should come back soon, unasked.
+    pub(super) fn collecting(&self) -> bool {
+        let is_busy = self.filled.swap(0, Relaxed) >= WAKE_AT / 4;
+        self.is_polled.store(is_busy, Relaxed);
         self.woken.store(false, Relaxed);
+        is_busy
     }
 
     /// The worker has ended.

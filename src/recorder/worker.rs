@@ -16,6 +16,8 @@ use crate::stats::Catalog;
 /// Statistics are stored first after this long, then at twice the distance each time, up to the second value. They
 /// matter only to a run that is killed, and a program with many sections has large ones.
 const STATISTICS_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
+/// While records pour in, the worker collects this often, when they are still in the cache.
+const BUSY_INTERVAL: Duration = Duration::from_millis(2);
 /// An idle program writes a watermark this often, so that a capture shows for how long its open spans were open.
 const IDLE_WATERMARK_EVERY: Duration = Duration::from_secs(1);
 
@@ -151,6 +153,7 @@ impl<'a> Rounds<'a> {
                 requests if requests.flushes_asked > requests.flushes_done => (requests.flushes_asked, Urgency::Flush),
                 requests => (requests.flushes_asked, Urgency::Routine),
             };
+            let pause = if self.pool.collecting() { interval.min(BUSY_INTERVAL) } else { interval };
             self.round(started, urgency);
 
             let mut requests = lock(&mailbox.requests);
@@ -166,7 +169,7 @@ impl<'a> Rounds<'a> {
                 Urgency::Routine => {}
             }
             if !is_wanted {
-                std::thread::park_timeout(interval.saturating_sub(started.elapsed()));
+                std::thread::park_timeout(pause.saturating_sub(started.elapsed()));
             }
         }
     }
@@ -179,7 +182,6 @@ impl<'a> Rounds<'a> {
         let now = self.recorder.now();
 
         let (written, lost) = (self.written, self.lost);
-        self.pool.collecting();
         self.recorder.lanes.collect_batches(|lane, batch| {
             self.lost += std::mem::take(&mut batch.lost);
             self.merger.take(lane, batch);

@@ -56,13 +56,18 @@ struct Threads {
 }
 
 impl Threads {
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, thread: ThreadId) -> &mut ThreadTimes<()> {
         if !matches!(self.current, Some((id, _)) if id == thread) {
-            self.others.extend(self.current.take());
+            self.switch(thread);
         }
-        let load = || (thread, self.others.remove(&thread).unwrap_or_else(|| Box::new(ThreadTimes::new(self.gamma))));
-        &mut self.current.get_or_insert_with(load).1
+        &mut self.current.get_or_insert_with(|| unreachable!("`switch` has set it")).1
+    }
+
+    #[inline(never)]
+    fn switch(&mut self, thread: ThreadId) {
+        let times = self.others.remove(&thread).unwrap_or_else(|| Box::new(ThreadTimes::new(self.gamma)));
+        self.others.extend(self.current.replace((thread, times)));
     }
 }
 
@@ -73,7 +78,7 @@ impl Replay {
     }
 
     /// Takes the next record. One that refers to something that it has not seen is ignored.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
         self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
         match *record {
@@ -96,16 +101,17 @@ impl Replay {
                 }
             }
             Record::End { call: id, thread, time, exits, section } => {
-                let Some(Open { mut call, fields, .. }) = self.calls.remove(id) else { return };
+                let Some(Open { call, fields, .. }) = self.calls.get_mut(id) else { return };
                 let times = self.threads.get(thread);
                 if exits {
-                    times.exit(&mut self.sheet, id, &mut call, time.0);
+                    times.exit(&mut self.sheet, id, call, time.0);
                 }
                 let section = section.filter(|&id| self.catalog.section(id).is_some()).unwrap_or(call.section);
-                times.end(&mut self.sheet, &call, section, time.0);
+                times.end(&mut self.sheet, call, section, time.0);
                 if fields.capacity() > 0 {
-                    self.spare.push(fields);
+                    self.spare.push(std::mem::take(fields));
                 }
+                self.calls.discard(id);
             }
             Record::Add { event: Some(event), call, .. } => {
                 let Some(site) = self.catalog.event(event) else { return };
@@ -121,7 +127,7 @@ impl Replay {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(
         &mut self,
         id: CallId,
@@ -134,20 +140,21 @@ impl Replay {
         if self.catalog.section(section).is_none() {
             return;
         }
-        let mut fields = Vec::new();
         if !given.is_empty() {
             self.learn_keys(given);
-            fields = self.spare.pop().unwrap_or_default();
-            fields.clear();
-            fields.extend_from_slice(given.bytes);
         }
         let times = self.threads.get(thread);
-        let mut call = times.begin(&mut self.sheet, section, time.0);
-        if entered {
-            start(times, &mut self.sheet, &self.catalog, &self.starts, &call, time);
-            times.enter(&mut self.sheet, id, &mut call, time.0, ());
+        let open = self
+            .calls
+            .insert(id, Open { call: times.begin(&mut self.sheet, section, time.0), thread, fields: Vec::new() });
+        if !given.is_empty() {
+            open.fields = self.spare.pop().unwrap_or_default();
+            given.bytes.clone_into(&mut open.fields);
         }
-        self.calls.insert(id, Open { call, thread, fields });
+        if entered {
+            start(times, &mut self.sheet, &self.catalog, &self.starts, &open.call, time);
+            times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
+        }
     }
 
     #[inline]
@@ -173,6 +180,7 @@ impl Replay {
         self.spare.extend((old.capacity() > 0).then_some(old));
     }
 
+    #[inline(never)]
     fn add_rare(&mut self, record: &Record<'_>) {
         match *record {
             Record::Process(process) => {

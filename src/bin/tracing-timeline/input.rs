@@ -46,18 +46,15 @@ impl Input<'_> {
             Err(error) => return Ok(Ending { error: Some(error), ..Ending::default() }),
         };
         let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));
-        loop {
-            match reader.read() {
-                Ok(Some(record)) => {
-                    (has_records, has_finished) = (true, matches!(record, Record::Finish { .. }));
-                    take(&record)?;
-                }
-                Ok(None) => break,
-                Err(error) => {
-                    has_stopped = !error.can_go_on();
-                    errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
-                }
-            }
+        while let Err(error) = reader.try_for_each(
+            #[inline(always)]
+            |record| {
+                (has_records, has_finished) = (true, matches!(record, Record::Finish { .. }));
+                take(record)
+            },
+        )? {
+            has_stopped = !error.can_go_on();
+            errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
         }
         let error = match errors {
             (Some(error), 1) => Some(self.error(error)),

@@ -102,43 +102,78 @@ impl Decoder {
         self.state.declaration.as_ref().map(Declaration::record)
     }
 
-    #[inline(always)]
     pub(super) fn complete(&self, record: Record<'static>) -> Record<'_> {
-        let mut record: Record<'_> = record;
-        match &mut record {
-            Record::Begin { fields, .. } | Record::Add { fields, .. } if self.state.fields > 0 => {
-                let end = self.columns[2].start;
-                *fields = Fields { keys: &self.state.keys, bytes: &self.content[end - self.state.fields..end] };
-            }
-            Record::ThreadStart { name: name @ Some(_), .. } => {
-                *name = if let Some(Declaration::Thread(.., known)) = &self.state.declaration {
-                    known.as_deref()
-                } else {
-                    None
-                };
-            }
-            _ => {}
+        let end = self.columns[2].start;
+        match (record, &self.state.declaration) {
+            (Record::ThreadStart { name: Some(_), .. }, Some(declaration)) => declaration.record(),
+            (Record::Begin { .. } | Record::Add { .. }, _) => with_fields(
+                record,
+                Fields { keys: &self.state.keys, bytes: &self.content[end - self.state.fields..end] },
+            ),
+            _ => record,
         }
-        record
     }
 
-    /// `None` if the operation is malformed. With `has_gap`, declarations may be missing.
-    #[inline(always)]
+    /// Takes one operation. `None` if it is malformed. With `has_gap`, declarations may be missing.
     pub(super) fn next(&mut self, has_gap: bool) -> Option<Decoded> {
-        let column = |index: usize| &self.content[self.columns[index].clone()];
-        let (ops, times, fields) = (column(0), column(1), column(2));
-        let mut left = Columns { ops, times, fields };
+        let mut left = Columns::of(&self.content, &self.columns);
         let Some(&first) = left.ops.split_off_first() else {
-            return (times.is_empty() && fields.is_empty()).then_some(Decoded::EndOfBlock);
+            return (left.times.is_empty() && left.fields.is_empty()).then_some(Decoded::EndOfBlock);
         };
-        let Some(decoded) = self.state.operation(first, &mut left, has_gap) else {
+        let decoded = if first & 15 > op::ADD {
+            self.state.rare_operation(first, &mut left, has_gap)
+        } else {
+            self.state.operation(first, &mut left, |record, _| Decoded::Record(record))
+        };
+        if decoded.is_none() {
             return self.state.missing.take().filter(|_| has_gap).and_then(|missing| self.state.stand_in(missing));
-        };
-        for (column, left) in self.columns.iter_mut().zip([left.ops, left.times, left.fields]) {
+        }
+        left.store(&mut self.columns);
+        decoded
+    }
+
+    /// Gives out records for as long as they are of the usual kinds. Passing each on where it is made spares copying it.
+    #[inline(always)]
+    pub(super) fn run<E>(&mut self, mut give: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+        let (mut left, mut result) = (Columns::of(&self.content, &self.columns), Ok(()));
+        while result.is_ok()
+            && let Some((&first, ops)) = left.ops.split_first().filter(|(first, _)| *first & 15 <= op::ADD)
+        {
+            let mut after = Columns { ops, ..left };
+            let given = self.state.operation(
+                first,
+                &mut after,
+                #[inline(always)]
+                |record, fields| give(&with_fields(record, fields)),
+            );
+            let Some(given) = given else { break };
+            (left, result) = (after, given);
+        }
+        left.store(&mut self.columns);
+        result
+    }
+}
+
+impl<'a> Columns<'a> {
+    #[inline(always)]
+    fn of(content: &'a [u8], [ops, times, fields]: &[Range<usize>; 3]) -> Self {
+        Columns { ops: &content[ops.clone()], times: &content[times.clone()], fields: &content[fields.clone()] }
+    }
+
+    #[inline(always)]
+    fn store(self, columns: &mut [Range<usize>; 3]) {
+        for (column, left) in columns.iter_mut().zip([self.ops, self.times, self.fields]) {
             column.start = column.end - left.len();
         }
-        Some(decoded)
     }
+}
+
+#[inline(always)]
+fn with_fields<'a>(mut record: Record<'a>, given: Fields<'a>) -> Record<'a> {
+    if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut record {
+        *fields = given;
+    }
+    record
 }
 
 #[inline(always)]
@@ -147,57 +182,68 @@ fn take_delta(bytes: &mut &[u8], from: u64) -> Option<u64> {
 }
 
 impl State {
-    /// Changes nothing if it fails for a missing declaration.
+    /// One of the usual kinds. It changes nothing that matters unless it gets as far as calling `give`.
     #[inline(always)]
-    fn operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
-        let (kind, is_set) = (first & 15, |flag: u8| first & flag != 0);
-        if kind > op::ADD {
-            return self.rare_operation(first, left, has_gap);
-        }
+    fn operation<R>(
+        &mut self,
+        first: u8,
+        left: &mut Columns<'_>,
+        give: impl FnOnce(Record<'static>, Fields<'_>) -> R,
+    ) -> Option<R> {
+        let is_set = |flag: u8| first & flag != 0;
         self.current.filter(|_| self.has_process)?;
         let (thread, time) = (ThreadId(self.context.thread), Timestamp(take_delta(&mut left.times, self.time)?));
-        let fields = Fields::default();
-        let record = match kind {
+        let (fields, named) = (Fields::default(), self.context.named);
+        let take_call = |left: &mut Columns<'_>| take_delta(&mut left.ops, named).map(CallId);
+        match first & 15 {
             op::BEGIN => {
                 let section = self.section(take_u32(&mut left.ops)?)?;
-                self.take_fields(is_set(flag::SECOND), left)?;
+                let bytes = self.take_fields(is_set(flag::SECOND), left)?;
                 let call = CallId(take_delta(&mut left.ops, self.context.begun)?);
                 let parent = match first & (flag::CALL | flag::LOST_PARENT) {
                     0 => Parent::Root,
-                    flag::CALL => Parent::Call(self.named(left)?),
+                    flag::CALL => Parent::Call(take_call(left)?),
                     _ => Parent::Lost,
                 };
-                (self.context.begun, self.context.named) = (call.0, call.0);
-                Record::Begin { call, section, parent, thread, time, entered: is_set(flag::FIRST), fields }
+                self.context.begun = call.0;
+                let record =
+                    Record::Begin { call, section, parent, thread, time, entered: is_set(flag::FIRST), fields };
+                Some(give(record, self.pass(time, Some(call), bytes)))
             }
             op::END => {
-                let call = CallId(take_delta(&mut left.ops, self.context.named)?);
+                let call = take_call(left)?;
                 let section = if is_set(flag::SECOND) { Some(self.section(take_u32(&mut left.ops)?)?) } else { None };
-                self.context.named = call.0;
-                Record::End { call, thread, time, exits: is_set(flag::FIRST), section }
+                Some(give(
+                    Record::End { call, thread, time, exits: is_set(flag::FIRST), section },
+                    self.pass(time, Some(call), &[]),
+                ))
             }
-            op::ENTER => Record::Enter { call: self.named(left)?, thread, time },
-            op::EXIT => Record::Exit { call: self.named(left)?, thread, time, stray: is_set(flag::FIRST) },
+            op::ENTER => {
+                let call = take_call(left)?;
+                Some(give(Record::Enter { call, thread, time }, self.pass(time, Some(call), &[])))
+            }
+            op::EXIT => {
+                let call = take_call(left)?;
+                Some(give(
+                    Record::Exit { call, thread, time, stray: is_set(flag::FIRST) },
+                    self.pass(time, Some(call), &[]),
+                ))
+            }
             _ => {
                 let event = if is_set(flag::FIRST) { Some(self.event(take_u32(&mut left.ops)?)?) } else { None };
-                self.take_fields(is_set(flag::SECOND), left)?;
-                Record::Add {
-                    event,
-                    call: if is_set(flag::CALL) { Some(self.named(left)?) } else { None },
-                    thread,
-                    time,
-                    fields,
-                }
+                let bytes = self.take_fields(is_set(flag::SECOND), left)?;
+                let call = if is_set(flag::CALL) { Some(take_call(left)?) } else { None };
+                Some(give(Record::Add { event, call, thread, time, fields }, self.pass(time, call, bytes)))
             }
-        };
-        (self.time, self.count) = (time.0, self.count + 1);
-        Some(Decoded::Record(record))
+        }
     }
 
+    /// Moves on past a record, and gives its fields.
     #[inline(always)]
-    fn named(&mut self, left: &mut Columns<'_>) -> Option<CallId> {
-        self.context.named = take_delta(&mut left.ops, self.context.named)?;
-        Some(CallId(self.context.named))
+    fn pass<'a>(&'a mut self, time: Timestamp, call: Option<CallId>, bytes: &'a [u8]) -> Fields<'a> {
+        (self.time, self.count, self.fields) = (time.0, self.count + 1, bytes.len());
+        self.context.named = call.map_or(self.context.named, |call| call.0);
+        Fields { keys: &self.keys, bytes }
     }
 
     /// Whether all ids below `needed` are among the `declared`.
@@ -221,16 +267,13 @@ impl State {
     }
 
     #[inline(always)]
-    fn take_fields(&mut self, has_any: bool, left: &mut Columns<'_>) -> Option<()> {
-        self.fields = 0;
-        if has_any {
-            let mut bytes = take_bytes(&mut left.fields)?;
-            self.fields = bytes.len();
-            while !bytes.is_empty() {
-                self.require(Fields::take(&mut bytes)?.0.saturating_add(1), self.keys.len(), Missing::Key)?;
-            }
+    fn take_fields<'a>(&mut self, has_any: bool, left: &mut Columns<'a>) -> Option<&'a [u8]> {
+        let all = if has_any { take_bytes(&mut left.fields)? } else { &[] };
+        let mut bytes = all;
+        while !bytes.is_empty() {
+            self.require(Fields::take(&mut bytes)?.0.saturating_add(1), self.keys.len(), Missing::Key)?;
         }
-        Some(())
+        Some(all)
     }
 
     #[cold]

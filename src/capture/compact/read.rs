@@ -41,7 +41,21 @@ impl<R: Read> Reader<R> {
         self.source.offset() + self.len as u64
     }
 
+    /// Gives out as many records as need none of the care of `read`, which may be none.
     #[inline(always)]
+    pub(in crate::capture) fn run<E>(&mut self, mut give: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+        if self.mender.has_gap() {
+            return Ok(());
+        }
+        self.decoder.run(
+            #[inline(always)]
+            |record| {
+                self.mender.follow(record);
+                give(record)
+            },
+        )
+    }
+
     pub(in crate::capture) fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
         loop {
             if let Some(record) = self.mender.queue.pop() {

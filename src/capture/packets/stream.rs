@@ -9,14 +9,14 @@ use crate::packet::{
 use crate::record::{ThreadId, Timestamp};
 
 /// Large enough to make a write cheap, and small enough that a cut loses little.
-const PACKET: usize = 64 << 10;
+const PACKET: usize = 256 << 10;
 /// Longer text goes in pieces.
 pub(super) const LONGEST_LABEL: usize = 32 << 10;
 
 pub(super) struct Stream<W> {
     output: W,
     /// The packet being filled, from its header on.
-    packet: Box<[u8; PACKET]>,
+    packet: Box<[u8]>,
     len: usize,
     serial: u64,
     /// Kept until the end of the record, so that the many small steps need not return it.
@@ -25,7 +25,7 @@ pub(super) struct Stream<W> {
 
 impl<W: Write> Stream<W> {
     pub(super) fn new(output: W) -> Self {
-        Stream { output, packet: Box::new([0; PACKET]), len: Header::LEN, serial: 0, error: None }
+        Stream { output, packet: vec![0; PACKET].into(), len: Header::LEN, serial: 0, error: None }
     }
 
     #[inline(always)]
@@ -58,7 +58,7 @@ impl<W: Write> Stream<W> {
 
     #[inline(always)]
     pub(super) fn message(&mut self, message: Message<'_>) {
-        if self.len + message.encoded_len(MessageLayout::DEFAULT) > PACKET {
+        if self.len + message.encoded_len(MessageLayout::DEFAULT) > self.packet.len() {
             self.send();
         }
         match message.encode(MessageLayout::DEFAULT, &mut self.packet[self.len..]) {

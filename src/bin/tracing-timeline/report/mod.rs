@@ -115,10 +115,13 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
 
 fn replay(input: Input<'_>, errors: &mut Vec<String>) -> Option<Run> {
     let mut replay = Replay::new();
-    let Ok(ending) = input.each_record(|record| {
-        replay.add(record);
-        Ok::<(), Infallible>(())
-    });
+    let Ok(ending) = input.each_record(
+        #[inline(always)]
+        |record| {
+            replay.add(record);
+            Ok::<(), Infallible>(())
+        },
+    );
     let mut run = replay.finish();
     run.complete &= ending.error.is_none();
     let is_usable = ending.error.is_none() || !run.snapshot().sections.is_empty();
