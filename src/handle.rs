@@ -35,7 +35,8 @@ impl Handle {
 
     /// Starts the figures of [`snapshot`](Handle::snapshot) anew. Captures are not affected.
     ///
-    /// Open calls stay open. Their thread time counts from now, and their whole wall time when they end.
+    /// Open calls stay open. Their thread time counts from now, and their whole wall time when they end. One that
+    /// ends in another group than it began in leaves its thread time there.
     pub fn reset(&self) {
         self.intake.recorder.reset();
     }

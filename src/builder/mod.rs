@@ -16,7 +16,7 @@ use crate::{Clock, Error, Guard, Layer, Subscriber};
 /// About a million plain spans: several seconds of a stalled disk for most programs.
 const DEFAULT_BUFFER_BUDGET: usize = 64 << 20;
 const SMALLEST_BUFFER_BUDGET: usize = 1 << 10;
-/// Enough for 64 threads that each use about 150 sections.
+/// Enough for 64 threads that each use about 100 sections with wide histograms.
 const DEFAULT_STATISTICS_BUDGET: usize = 256 << 20;
 /// What a killed process loses at most, and too rare to cost an idle one anything.
 const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_millis(100);

@@ -1,6 +1,7 @@
 //! Typed fields, kept encoded from the application thread to the sink.
 //!
-//! A field is its key's index as a varint, a type byte whose top bit says "cut", and a value:
+//! A field is its key's index as a varint, a type byte whose top bit says "cut", and a value. The compact format stores
+//! these bytes as they are, so a change here is a new version of that format.
 //!
 //! | Type | Value |
 //! |---|---|

@@ -13,13 +13,14 @@ use crate::os;
 use crate::record::{Process, Record, RunId, Statistics, Timestamp};
 use crate::stats::Catalog;
 
-/// Statistics are stored first after this long, then at twice the distance each time, up to the second value. They
-/// matter only to a run that is killed, and a program with many sections has large ones.
-const STATISTICS_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
+/// Statistics, and an idle program's watermarks, matter only to a run that is killed: the second show for how long its
+/// open spans were open. So they are written after one second, then at doubling distances, and at last every 16.
+fn distance(so_far: u64) -> Duration {
+    Duration::from_secs(1 << so_far.min(4))
+}
+
 /// While records pour in, the worker collects this often, when they are still in the cache.
 const BUSY_INTERVAL: Duration = Duration::from_millis(2);
-/// An idle program writes a watermark this often, so that a capture shows for how long its open spans were open.
-const IDLE_WATERMARK_EVERY: Duration = Duration::from_secs(1);
 
 /// What has reached the outputs so far.
 #[derive(Clone, Debug, Default)]
@@ -118,6 +119,8 @@ struct Rounds<'a> {
     lost: u64,
     watermark: u64,
     watermark_due: Instant,
+    /// Since the last record.
+    idle_watermarks: u64,
     /// The records that the last stored statistics cover.
     stored_records: u64,
     stored: u64,
@@ -136,10 +139,11 @@ impl<'a> Rounds<'a> {
             written: 0,
             lost: 0,
             watermark: recorder.start.0,
-            watermark_due: Instant::now() + IDLE_WATERMARK_EVERY,
+            watermark_due: Instant::now() + distance(0),
+            idle_watermarks: 0,
             stored_records: 0,
             stored: 0,
-            statistics_due: Instant::now() + STATISTICS_EVERY.0,
+            statistics_due: Instant::now() + distance(0),
         }
     }
 
@@ -205,12 +209,13 @@ impl<'a> Rounds<'a> {
         if let Some(statistics) = statistics {
             self.outputs.write(&Record::Statistics(&Statistics { sequence: self.stored, is_final, ..statistics }));
             (self.stored, self.stored_records) = (self.stored + 1, written + lost);
-            self.statistics_due = started + (STATISTICS_EVERY.0 * (1 << self.stored.min(16))).min(STATISTICS_EVERY.1);
+            self.statistics_due = started + distance(self.stored);
         }
         if is_final {
             self.outputs.write(&Record::Finish { time: Timestamp(now) });
         } else if whole_until > self.watermark && (self.written > written || started >= self.watermark_due) {
-            (self.watermark, self.watermark_due) = (whole_until, started + IDLE_WATERMARK_EVERY);
+            self.idle_watermarks = if self.written > written { 0 } else { self.idle_watermarks + 1 };
+            (self.watermark, self.watermark_due) = (whole_until, started + distance(self.idle_watermarks));
             self.outputs.write(&Record::Watermark { time: Timestamp(whole_until) });
         }
         self.outputs.flush();

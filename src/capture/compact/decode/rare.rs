@@ -1,0 +1,155 @@
+//! The rare operations of a block: declarations, threads, marks and statistics.
+
+use tracing_core::Level;
+
+use super::{Columns, Decoded, Missing, State, take_delta};
+use crate::capture::compact::declarations::{
+    take_event_site, take_figures, take_option, take_process, take_section, take_string, take_u32,
+};
+use crate::capture::compact::{Context, op};
+use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS};
+use crate::record::varint::take;
+use crate::record::{
+    CallId, Callsite, EventId, EventSite, Figures, Record, Section, SectionId, Statistics, ThreadId, Timestamp,
+};
+
+/// Stands for the name of something whose declaration was in damaged blocks only.
+const UNKNOWN: &str = "(lost)";
+
+impl State {
+    #[cold]
+    pub(super) fn stand_in(&mut self, missing: Missing) -> Option<Decoded> {
+        let callsite = |line| Callsite {
+            name: UNKNOWN.into(),
+            target: String::new(),
+            file: None,
+            line: Some(line),
+            level: Level::INFO,
+        };
+        let (section, event) = (SectionId(self.sections), EventId(self.events));
+        match missing {
+            Missing::Section => self.declare(Declaration::Section(Section {
+                id: section,
+                base: section,
+                callsite: callsite(section.0),
+                group: None,
+            })),
+            Missing::Event => {
+                self.declare(Declaration::EventSite(EventSite { id: event, callsite: callsite(event.0) }))
+            }
+            Missing::Key => {
+                self.keys.push(format!("{UNKNOWN} {}", self.keys.len()).into());
+                Some(Decoded::Nothing)
+            }
+        }
+    }
+
+    /// One that is declared already is passed over: each block repeats those of the block before.
+    fn declare(&mut self, declaration: Declaration) -> Option<Decoded> {
+        let (id, count, kind) = match &declaration {
+            Declaration::Process(_) if std::mem::replace(&mut self.has_process, true) => return Some(Decoded::Nothing),
+            Declaration::Section(section) => (section.id.0, self.sections, Some(Missing::Section)),
+            Declaration::EventSite(site) => (site.id.0, self.events, Some(Missing::Event)),
+            _ => (0, 0, None),
+        };
+        if id < count {
+            return Some(Decoded::Nothing);
+        }
+        self.require(id as usize, count as usize, kind.unwrap_or(Missing::Key))
+            .filter(|()| self.has_process && (id as usize) < MOST_DECLARATIONS)?;
+        self.sections += u32::from(matches!(kind, Some(Missing::Section)));
+        self.events += u32::from(matches!(kind, Some(Missing::Event)));
+        self.declaration = Some(declaration);
+        Some(Decoded::Declaration)
+    }
+
+    #[inline(never)]
+    pub(super) fn rare_operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
+        let ops = &mut left.ops;
+        match first {
+            op::SWITCH => self.switch(usize::try_from(take(ops)?).ok()?)?,
+            op::NEW_THREAD => {
+                self.contexts.push(Context {
+                    thread: take_u32(ops).filter(|_| self.contexts.len() < MOST_DECLARATIONS)?,
+                    ..Context::default()
+                });
+                self.switch(self.contexts.len() - 1)?;
+            }
+            op::PROCESS => return self.declare(Declaration::Process(take_process(ops)?)),
+            op::SECTION => return self.declare(Declaration::Section(take_section(ops)?)),
+            op::EVENT_SITE => return self.declare(Declaration::EventSite(take_event_site(ops)?)),
+            op::KEY => {
+                let (index, name) =
+                    (take_u32(ops).filter(|&index| (index as usize) < MOST_DECLARATIONS)? as usize, take_string(ops)?);
+                self.require(index, self.keys.len(), Missing::Key)?;
+                self.keys.extend((index == self.keys.len()).then(|| name.into()));
+            }
+            op::FIGURES => {
+                let (section, figures) = take_figures(ops)?;
+                self.section(section.0)?;
+                self.figures_size += size_of::<Figures>()
+                    + size_of::<(u16, u64)>() * (figures.wall.buckets.len() + figures.interval.buckets.len());
+                self.figures.push(Some((section, figures)).filter(|_| self.figures_size <= LONGEST_RECORD)?);
+            }
+            op::FOLLOWS if self.has_process => {
+                let call = take_delta(ops, self.context.named)?;
+                self.count += 1;
+                return Some(Decoded::Record(Record::FollowsFrom {
+                    call: CallId(call),
+                    cause: CallId(take_delta(ops, call)?),
+                }));
+            }
+            _ => return self.timed_operation(first, left, has_gap),
+        }
+        Some(Decoded::Nothing)
+    }
+
+    fn switch(&mut self, index: usize) -> Option<()> {
+        self.current.inspect(|&current| self.contexts[current] = self.context);
+        (self.context, self.current) = (*self.contexts.get(index)?, Some(index));
+        Some(())
+    }
+
+    fn timed_operation(&mut self, first: u8, left: &mut Columns<'_>, has_gap: bool) -> Option<Decoded> {
+        let (ops, time) =
+            (&mut left.ops, Timestamp(take_delta(&mut left.times, self.time).filter(|_| self.has_process)?));
+        let thread = self.current.map(|_| ThreadId(self.context.thread));
+        let decoded = match first {
+            op::THREAD_START => {
+                // A name borrows from the decoder, so `complete` puts it in.
+                let name = take_option(ops, take_string)?;
+                let record = Record::ThreadStart { thread: thread?, time, name: name.as_ref().map(|_| "") };
+                self.declaration = Some(Declaration::Thread(thread?, time, name));
+                Decoded::Record(record)
+            }
+            op::THREAD_END => Decoded::Record(Record::ThreadEnd { thread: thread?, time }),
+            op::LOST => Decoded::Record(Record::Lost { time, total: take(ops)? }),
+            op::WATERMARK => Decoded::Record(Record::Watermark { time }),
+            op::FINISH => Decoded::Record(Record::Finish { time }),
+            op::STATISTICS => {
+                let (sequence, is_final, lost_records, expected) =
+                    (take(ops)?, take(ops)? == 1, take(ops)?, take(ops)?);
+                let events = (0..take_u32(ops).filter(|&count| count as usize <= MOST_DECLARATIONS)?)
+                    .map(|_| Some((self.event(take_u32(ops)?)?, take(ops)?)));
+                let (events, sections) = (events.collect::<Option<_>>()?, std::mem::take(&mut self.figures));
+                self.figures_size = 0;
+                if sections.len() as u64 == expected {
+                    self.declare(Declaration::Statistics(Statistics {
+                        sequence,
+                        time,
+                        is_final,
+                        lost_records,
+                        sections,
+                        events,
+                    }))?
+                } else {
+                    // Some of its figures were in a block that was skipped.
+                    has_gap.then_some(Decoded::Nothing)?
+                }
+            }
+            _ => return None,
+        };
+        self.time = time.0;
+        Some(decoded)
+    }
+}
