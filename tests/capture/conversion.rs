@@ -11,6 +11,8 @@ use tracing_timeline::record::{Record, Sink};
 use crate::own_process;
 use crate::support::{Rig, Way, convert, ns};
 
+type Numbers = (u64, i64, u128, i128, f64, bool);
+
 #[derive(Clone, Default)]
 struct Witness(Arc<Mutex<Vec<String>>>);
 
@@ -23,9 +25,9 @@ impl Sink for Witness {
 
 own_process! {
     fn any_values_survive_both_formats() {
-        let values = (any::<(u64, i64, u128, i128, f64, bool)>(), r"(?s)(str:|\\|.){0,30}", prop::collection::vec(any::<u8>(), 0..50), 0..1u64 << 50);
+        let values = (any::<Numbers>(), r"(?s)(str:|\\|.){0,30}", prop::collection::vec(any::<u8>(), 0..50), 0..1u64 << 50);
         let config = Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-        let check = |calls: Vec<((u64, i64, u128, i128, f64, bool), String, Vec<u8>, u64)>| {
+        let check = |calls: Vec<(Numbers, String, Vec<u8>, u64)>| {
             for way in Way::ALL {
                 let witness = Witness::default();
                 let (dispatch, rig) = Rig::new(way.extension(), |builder| way.build(builder.with_sink(witness.clone()).with_value_limit(40).with_group_by("text")));
