@@ -257,6 +257,7 @@ fn reqray(_: &Workload) -> Run {
 }
 
 /// Finished trees are counted and dropped, not printed.
+#[allow(clippy::result_large_err, reason = "the error type is the peer's")]
 fn forest(_: &Workload) -> Run {
     use tracing_forest::tree::Tree;
     fn spans(tree: &Tree) -> u64 {
