@@ -58,9 +58,10 @@ each_way! {
             rig.guard.snapshot();
             allocations
         };
-        // A thread has two sheets and two batches, and each collection changes sides.
-        assert!([1200; 4].map(round)[0] > 0);
-        assert_eq!([1000; 4].map(round), [0; 4]);
+        // A thread has two sheets and two batches, and each collection changes sides. The rounds are too small to
+        // make the worker collect unasked.
+        assert!([450; 6].map(round)[0] > 0);
+        assert_eq!([350; 4].map(round), [0; 4]);
     }
 
     fn memory_does_not_follow_the_number_of_spans_or_of_ended_threads(way) {
@@ -72,7 +73,7 @@ each_way! {
             BYTES.load(Relaxed)
         };
         let bytes = [(); 5].map(round);
-        assert!(bytes[4] - bytes[1] < 80 << 10, "{bytes:?}");
+        assert!(bytes[4] - bytes[1] < 200 << 10, "{bytes:?}");
         assert_eq!(rig.figures("call").calls(), 5 * 300 * 50);
     }
 

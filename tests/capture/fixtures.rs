@@ -37,6 +37,7 @@ fn everything(way: Way) -> Outcome {
     error!(error = &failure as &dyn std::error::Error, "failed");
     step();
     other.run(move || exit(&task));
+    step();
     info!(parent: None, a = true, b = u64::MAX, c = -1, d = u128::MAX, e = i128::MIN, f = 0.1, g = &[0u8, 255][..], h = ?Some(1), "values");
     let lost = info_span!("lost", text = "x".repeat(20_000));
     info_span!(parent: &lost, "orphan").in_scope(step);
