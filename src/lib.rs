@@ -63,7 +63,7 @@ pub fn builder() -> Builder {
     Builder::default()
 }
 
-/// Compiles and runs the samples in the manual.
+/// Makes the samples in the manual doctests.
 #[cfg(doctest)]
 mod manual {
     #[doc = include_str!("../README.md")]

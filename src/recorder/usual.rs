@@ -1,7 +1,8 @@
 //! The usual case of each action on a span, as a straight line.
 //!
-//! Each of these takes no step that could wait, allocate or search, and changes nothing unless it can do the whole
-//! action. Where it gives `None`, its general twin in `actions` runs. The two must have the same result.
+//! Each of these makes its checks first, and gives `None` with nothing changed if one fails. Its general twin in
+//! `actions` then runs, and the two must have the same result. Whatever may be slow comes last, when few values are
+//! left to keep in registers.
 
 use super::batch::{self, HEADER, Header, kind};
 use super::lane::{Action, Entered, Need, PROMPT_ENTRY, Previous, State};
