@@ -27,8 +27,8 @@ pub struct Process {
     pub gamma: f64,
 }
 
-/// A place in the program that makes spans or events.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A place in the program that makes spans or events. They sort by name and target, then by their order in the source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Callsite {
     /// A span's name. For an event: its explicit name, else its first message, else its file and line.
@@ -41,6 +41,21 @@ pub struct Callsite {
     pub line: Option<u32>,
     /// The level.
     pub level: Level,
+}
+
+impl Callsite {
+    /// The name, with the group in brackets if there is one: `request[/users]`.
+    pub fn label(&self, group: Option<&Group>) -> String {
+        match group {
+            Some(group) => format!("{}[{group}]", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    /// Whether `text` occurs in `target::label`, in any case.
+    pub(crate) fn matches(&self, group: Option<&Group>, text: &str) -> bool {
+        format!("{}::{}", self.target, self.label(group)).to_lowercase().contains(&text.to_lowercase())
+    }
 }
 
 /// What statistics are kept for: a span's callsite, or one group of its calls.

@@ -85,12 +85,9 @@ fn match_callsites<'a, 'b>(
 
 /// The different callsites of each target and name, in source order.
 fn namesakes<'a>(callsites: impl Iterator<Item = &'a Callsite>) -> HashMap<(String, String), Vec<&'a Callsite>> {
-    let (mut seen, mut by_name) = (BTreeSet::new(), HashMap::<_, Vec<&Callsite>>::new());
-    for callsite @ Callsite { name, target, file, line, level } in callsites {
-        if seen.insert((target, name, file, line, level)) {
-            by_name.entry((target.clone(), name.clone())).or_default().push(callsite);
-        }
+    let mut by_name = HashMap::<_, Vec<&Callsite>>::new();
+    for callsite in callsites.collect::<BTreeSet<_>>() {
+        by_name.entry((callsite.target.clone(), callsite.name.clone())).or_default().push(callsite);
     }
-    by_name.values_mut().for_each(|all| all.sort_by_key(|callsite| (&callsite.file, callsite.line, callsite.level)));
     by_name
 }

@@ -59,15 +59,12 @@ impl SectionStats {
 
     /// The name, with the group in brackets if there is one: `request[/users]`.
     pub fn label(&self) -> String {
-        match &self.group {
-            Some(group) => format!("{}[{group}]", self.name()),
-            None => self.name().to_owned(),
-        }
+        self.callsite.label(self.group.as_ref())
     }
 
     /// Whether `text` occurs in `target::label`, in any case.
     pub fn matches(&self, text: &str) -> bool {
-        format!("{}::{}", self.callsite.target, self.label()).to_lowercase().contains(&text.to_lowercase())
+        self.callsite.matches(self.group.as_ref(), text)
     }
 
     fn identity(&self) -> impl Ord + '_ {
@@ -84,6 +81,13 @@ pub struct EventCount {
     pub callsite: Callsite,
     /// How often.
     pub count: u64,
+}
+
+impl EventCount {
+    /// Whether `text` occurs in `target::name`, in any case.
+    pub fn matches(&self, text: &str) -> bool {
+        self.callsite.matches(None, text)
+    }
 }
 
 /// What to sort sections by. Names go in alphabetical order, and figures from the largest down.
@@ -189,11 +193,7 @@ impl Snapshot {
         self.sections.iter_mut().zip(rates).for_each(|(section, rate)| section.rate = rate);
 
         self.sort(SortKey::default());
-        fn order(event: &EventCount) -> impl Ord + '_ {
-            let Callsite { name, target, file, line, level } = &event.callsite;
-            (std::cmp::Reverse(event.count), name, target, file, line, level)
-        }
-        self.events.sort_by(|a, b| order(a).cmp(&order(b)));
+        self.events.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.callsite.cmp(&b.callsite)));
     }
 
     /// The first section with this [label](SectionStats::label): a span's name, or `name[group]`.

@@ -101,8 +101,7 @@ impl Listing {
                 (None, format!("process {} pid={} run={} started={started}", process.name, process.pid, process.run))
             }
             Record::Section(section) => {
-                let group = section.group.as_ref().map(|group| format!("[{group}]")).unwrap_or_default();
-                let label = format!("{}{group}", section.callsite.name);
+                let label = section.callsite.label(section.group.as_ref());
                 let text = format!("section {} {label} {}", section.id, place(&section.callsite));
                 self.sections.push(label);
                 (None, text)

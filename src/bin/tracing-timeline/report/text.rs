@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use terminal_size::{Height, Width, terminal_size_of};
-use tracing_timeline::record::Callsite;
 use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Source, Table};
 
 use super::View;
@@ -61,13 +60,9 @@ pub fn notes(report: &Report) -> Vec<String> {
     notes
 }
 
-fn matches(callsite: &Callsite, filter: &str) -> bool {
-    format!("{}::{}", callsite.target, callsite.name).to_lowercase().contains(&filter.to_lowercase())
-}
-
 impl View<'_> {
     pub(super) fn events(&self) -> impl Iterator<Item = &EventCount> {
-        self.report.snapshot.events.iter().filter(|event| matches(&event.callsite, self.filter))
+        self.report.snapshot.events.iter().filter(|event| event.matches(self.filter))
     }
 
     fn table(&self) -> Table<'_> {
@@ -96,15 +91,11 @@ impl View<'_> {
 }
 
 fn open_span(call: &OpenCall) -> String {
-    let group = call.group.as_ref().map(|group| format!("[{group}]")).unwrap_or_default();
+    let label = call.callsite.label(call.group.as_ref());
     let fields: String = call.fields.iter().map(|(name, value)| format!(" {name}={value}")).collect();
     let (age, thread) = (Readable(call.age), call.thread);
-    Escaped(format!(
-        "{}{group}, for {age}, begun on thread {thread}{}{fields}",
-        call.callsite.name,
-        if fields.is_empty() { "" } else { ":" }
-    ))
-    .to_string()
+    Escaped(format!("{label}, for {age}, begun on thread {thread}{}{fields}", if fields.is_empty() { "" } else { ":" }))
+        .to_string()
 }
 
 /// Breaks a sentence between words.
