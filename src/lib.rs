@@ -37,13 +37,20 @@
 //!
 //! The feature `cli` builds the command.
 
+#[cfg(feature = "analysis")]
+pub mod analysis;
 mod builder;
 pub mod capture;
+#[cfg(feature = "analysis")]
+pub mod convert;
 mod error;
 mod handle;
 mod intake;
 mod layer;
+pub mod live;
 mod os;
+#[cfg(feature = "otlp")]
+pub mod otlp;
 pub mod packet;
 pub mod record;
 mod recorder;

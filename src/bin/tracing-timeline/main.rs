@@ -2,7 +2,9 @@
 
 mod convert;
 mod dump;
+mod export;
 mod input;
+mod listen;
 mod report;
 
 use std::io::{self, BufWriter, Write};
@@ -18,6 +20,8 @@ enum Command {
     Report(report::Args),
     Dump(dump::Args),
     Convert(convert::Args),
+    Export(export::Args),
+    Listen(listen::Args),
 }
 
 /// Why a command could not do all of its job.
@@ -49,6 +53,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Report(args) => report::run(&args, &mut out),
         Command::Convert(args) => convert::run(&args, &mut out),
+        Command::Export(args) => export::run(&args, &mut out),
+        Command::Listen(args) => listen::run(&args, &mut out),
         Command::Dump(args) => dump::run(&args, &mut out),
     };
     let flushed = out.flush();

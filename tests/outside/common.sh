@@ -1,0 +1,28 @@
+# What the outside checks share. Each sources this, and then runs in the project's folder.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+here=tests/outside
+scratch=$(mktemp -d)
+# Other programs are installed here once, and kept.
+tools=$PWD/target/outside
+mkdir -p "$tools"
+# The ids of servers to stop at the end.
+servers=()
+trap 'kill "${servers[@]}" 2>/dev/null || true; rm -rf "$scratch"' EXIT
+passed=0
+
+# Installs those of these Debian packages that are missing.
+need() {
+    local package missing=() as_root=()
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+}
+
+run() { cargo run --quiet --locked --all-features "$@"; }
+pass() { passed=$((passed + 1)); }
+finish() { echo "outside, $(basename "$0"): $passed passed, 0 failed"; }
