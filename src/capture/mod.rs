@@ -15,6 +15,7 @@
 //! ```
 
 mod compact;
+mod counters;
 mod declaration;
 mod error;
 mod packets;

@@ -9,7 +9,7 @@ use tracing_core::{Event, Level, Metadata};
 use super::fields::{Plan, Scratch};
 use super::trie::Trie;
 use super::{FieldRules, Filter};
-use crate::record::{Callsite, EventId, Fields, Group, SectionId, Value};
+use crate::record::{Callsite, EventId, EventType, Fields, Group, SectionId, Value};
 use crate::recorder::{Recorder, is_muted, muted};
 
 /// The field that `tracing-opentelemetry` users already name their spans with.
@@ -105,7 +105,7 @@ fn hash(metadata: &'static Metadata<'static>) -> u64 {
 fn callsite(metadata: &Metadata<'_>) -> Callsite {
     let (name, target, file) =
         (metadata.name().to_owned(), metadata.target().to_owned(), metadata.file().map(str::to_owned));
-    Callsite { name, target, file, line: metadata.line(), level: *metadata.level() }
+    Callsite { name, target, file, line: metadata.line(), level: *metadata.level(), event_type: EventType::Default }
 }
 
 fn index_of(metadata: &Metadata<'_>, name: &str) -> Option<usize> {

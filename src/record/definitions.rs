@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tracing_core::Level;
 
-use super::{EventId, RunId, SectionId, Timestamp};
+use super::{EventId, EventType, RunId, SectionId, Timestamp};
 
 /// The recorded process.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Process {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Callsite {
-    /// A span's name. For an event: its explicit name, else its first message, else its file and line.
+    /// A span's name, or a profiler's tag. For an event: its explicit name, else its first message, else its file and line.
     pub name: String,
     /// The target, by default the module path.
     pub target: String,
@@ -41,9 +41,16 @@ pub struct Callsite {
     pub line: Option<u32>,
     /// The level.
     pub level: Level,
+    /// What its calls or events stand for.
+    pub event_type: EventType,
 }
 
 impl Callsite {
+    /// One that has no place in the source.
+    pub(crate) fn new(name: impl Into<String>, target: impl Into<String>, event_type: EventType) -> Callsite {
+        Callsite { name: name.into(), target: target.into(), file: None, line: None, level: Level::INFO, event_type }
+    }
+
     /// The name, with the group in brackets if there is one: `request[/users]`.
     pub fn label(&self, group: Option<&Group>) -> String {
         match group {

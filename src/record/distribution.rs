@@ -33,6 +33,28 @@ pub(crate) fn merge_buckets(buckets: &mut Vec<(u16, u64)>, more: &[(u16, u64)]) 
     });
 }
 
+/// The nearest-rank percentile of `count` samples: an extreme, or the `middle` of the bucket that holds it.
+pub(super) fn at_rank<B, T>(
+    percent: f64,
+    count: u64,
+    mut buckets: impl Iterator<Item = (B, u64)>,
+    [min, max]: [T; 2],
+    middle: impl FnOnce(B) -> T,
+) -> T {
+    // The product can land a hair above a whole number that it should equal, as 99.9% of 1,000 does.
+    let rank = (percent / 100.0 * count as f64 * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64;
+    let mut seen = 0u64;
+    let found = buckets.find(|&(_, count)| {
+        seen = seen.saturating_add(count);
+        seen >= rank
+    });
+    match found {
+        _ if rank <= 1 => min,
+        Some((bucket, _)) if rank < count => middle(bucket),
+        _ => max,
+    }
+}
+
 /// The durations of a section's calls, or the intervals between them.
 ///
 /// The count, sum, minimum and maximum are exact. Percentiles are within 1%. With no samples, all are zero.
@@ -96,23 +118,11 @@ impl Distribution {
 
     /// The smallest sample that `percent` of the samples do not exceed, within 1%: 50.0 is the median.
     pub fn percentile(&self, percent: f64) -> Duration {
-        // The product can land a hair above a whole number that it should equal, as 99.9% of 1,000 does.
-        let rank = (percent / 100.0 * self.count as f64 * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64;
-        if rank <= 1 {
-            return self.min();
-        }
-        let mut seen = 0u64;
-        let found = self.buckets.iter().find(|&&(_, count)| {
-            seen = seen.saturating_add(count);
-            seen >= rank
-        });
-        match found {
-            Some(&(bucket, _)) if rank < self.count => {
-                let (low, high) = bounds(bucket);
-                Duration::from_nanos(low.midpoint(high).max(self.min).min(self.max))
-            }
-            _ => self.max(),
-        }
+        let buckets = self.buckets.iter().copied();
+        Duration::from_nanos(at_rank(percent, self.count, buckets, [self.min, self.max], |bucket| {
+            let (low, high) = bounds(bucket);
+            low.midpoint(high).max(self.min).min(self.max)
+        }))
     }
 
     /// The buckets that hold samples, in order.

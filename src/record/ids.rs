@@ -40,6 +40,11 @@ id! {
 }
 
 id! {
+    /// Names a counter. A run declares them in order, from 0.
+    CounterId(u32)
+}
+
+id! {
     /// A thread's id: the kernel's on Linux, elsewhere a number of our own.
     ThreadId(u32)
 }

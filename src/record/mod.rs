@@ -6,33 +6,45 @@
 //!
 //! A stream can be read in one pass, in memory that follows the number of open calls:
 //!
-//! - [`Record::Process`] comes first, and a section, event site or thread is declared before it is used.
+//! - [`Record::Process`] comes first, and a section, event site, counter or thread is declared before it is used.
 //! - A call's `Begin` comes before every reference to it, and its `End` after them and after its children's.
 //! - The records of one call, and those of one thread, are in the order in which they happened.
 //! - Across threads, records are merged by time. A [`Record::Watermark`] says up to when that is complete.
+//!
+//! The [explicit profiler](crate::profiler) loosens two of these. Where a parent or its child is one of its calls, the
+//! parent's `End` can come first. And a call that is reported after the fact has a `Begin` whose time can be any earlier
+//! one.
 //!
 //! Loss keeps a stream well formed. A call whose `Begin` is there has its `End`, and an entry has its exit. If a
 //! `Begin` is lost, so are the call's other records, and its children have the parent [`Parent::Lost`].
 
 mod call_map;
+mod counter;
 mod definitions;
 mod distribution;
+mod event_type;
 mod fields;
+mod histogram;
 mod ids;
 mod statistics;
+mod trace;
 pub(crate) mod varint;
 
 use std::io;
 
 pub(crate) use call_map::CallMap;
+pub use counter::{Counter, CounterGroup, CounterKind, Number, Origin, Reading};
 pub use definitions::{Callsite, EventSite, Group, Process, Section};
 pub use distribution::{Bucket, Distribution};
 pub(crate) use distribution::{bucket_of, merge_buckets};
+pub use event_type::{EventMask, EventType, EventTypeError, field};
 pub use fields::{ErrorChain, Field, Fields, Value};
 pub(crate) use fields::{FieldWriter, Keys, TextKind};
+pub use histogram::{Histogram, ValueBucket};
 pub(crate) use ids::long_duration;
-pub use ids::{CallId, EventId, RunId, SectionId, ThreadId, Timestamp};
+pub use ids::{CallId, CounterId, EventId, RunId, SectionId, ThreadId, Timestamp};
 pub use statistics::{Figures, Statistics};
+pub use trace::{Sampler, TraceContext, TraceContextError};
 
 /// One thing that happened in a run, or a declaration that later records refer to.
 ///
@@ -46,6 +58,8 @@ pub enum Record<'a> {
     Section(&'a Section),
     /// Declares the callsite of an event.
     EventSite(&'a EventSite),
+    /// Declares a counter.
+    Counter(&'a Counter),
     /// Declares a thread. The system may give its id to a later thread, which is then declared again.
     #[non_exhaustive]
     ThreadStart {
@@ -140,6 +154,23 @@ pub enum Record<'a> {
         /// The cause.
         cause: CallId,
     },
+    /// A call continues a trace from elsewhere, whatever its parent here. It comes before the `Begin` of any child, and
+    /// a later one replaces it.
+    #[non_exhaustive]
+    RemoteParent {
+        /// The call.
+        call: CallId,
+        /// The span that it is part of.
+        context: &'a TraceContext,
+    },
+    /// Counters have changed.
+    #[non_exhaustive]
+    Samples {
+        /// When they were read.
+        time: Timestamp,
+        /// The running total or the level of each that has changed, before its multiplier. All start at zero.
+        values: &'a [(CounterId, Number)],
+    },
     /// Records were dropped.
     #[non_exhaustive]
     Lost {
@@ -176,13 +207,30 @@ impl Record<'_> {
             | Record::Exit { time, .. }
             | Record::End { time, .. }
             | Record::Add { time, .. }
+            | Record::Samples { time, .. }
             | Record::Lost { time, .. }
             | Record::Watermark { time }
             | Record::Finish { time } => Some(time),
             Record::Process(process) => Some(process.start),
             Record::Statistics(statistics) => Some(statistics.time),
-            Record::Section(_) | Record::EventSite(_) | Record::FollowsFrom { .. } => None,
+            Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => None,
+            Record::FollowsFrom { .. } | Record::RemoteParent { .. } => None,
         }
+    }
+
+    /// Whether it is one of the timeline's, which are counted as written or as lost.
+    #[inline(always)]
+    pub(crate) fn is_timeline(&self) -> bool {
+        matches!(
+            self,
+            Record::Begin { .. }
+                | Record::Enter { .. }
+                | Record::Exit { .. }
+                | Record::End { .. }
+                | Record::Add { .. }
+                | Record::FollowsFrom { .. }
+                | Record::RemoteParent { .. }
+        )
     }
 }
 

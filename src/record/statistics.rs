@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Distribution, EventId, SectionId, Timestamp};
+use super::{CounterId, Distribution, EventId, Reading, SectionId, Timestamp};
 
 /// The figures of a run from its start to one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +20,8 @@ pub struct Statistics {
     pub sections: Vec<(SectionId, Figures)>,
     /// How often each event happened.
     pub events: Vec<(EventId, u64)>,
+    /// Each counter's value, but for the sections' own.
+    pub counters: Vec<(CounterId, Reading)>,
 }
 
 /// The figures of one section.

@@ -198,7 +198,7 @@ impl<'a> Rounds<'a> {
             urgency,
             #[inline(always)]
             |record| {
-                self.written += u64::from(!matches!(record, Record::ThreadStart { .. } | Record::ThreadEnd { .. }));
+                self.written += u64::from(record.is_timeline());
                 self.outputs.write(record);
             },
         );
@@ -222,9 +222,8 @@ impl<'a> Rounds<'a> {
     }
 
     fn declare(&mut self) {
-        let (sections, events) = (self.catalog.sections.len(), self.catalog.events.len());
+        let known = self.catalog.lens();
         self.recorder.declarations.update(&mut self.catalog, Some(&mut self.keys));
-        self.catalog.sections[sections..].iter().for_each(|section| self.outputs.write(&Record::Section(section)));
-        self.catalog.events[events..].iter().for_each(|site| self.outputs.write(&Record::EventSite(site)));
+        self.catalog.records_since(known).for_each(|record| self.outputs.write(&record));
     }
 }

@@ -51,6 +51,7 @@ impl Snapshot {
             }
         }
 
+        self.merge_counters(other);
         self.lost_records = self.lost_records.saturating_add(other.lost_records);
         self.elapsed = self.elapsed.saturating_add(other.elapsed);
         self.derive();

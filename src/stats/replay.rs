@@ -8,7 +8,8 @@ use tracing_core::Level;
 
 use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
 use crate::record::{
-    CallId, CallMap, Field, FieldWriter, Fields, Process, Record, SectionId, Sink, Statistics, ThreadId, Timestamp,
+    CallId, CallMap, CounterId, Field, FieldWriter, Fields, Number, Process, Reading, Record, SectionId, Sink,
+    Statistics, ThreadId, Timestamp,
 };
 
 /// Works out the statistics of one run from its records, in memory that follows the number of open calls.
@@ -35,6 +36,10 @@ pub struct Replay {
     starts: Vec<Arc<Starts>>,
     /// Field buffers of ended calls, for the next ones.
     spare: Vec<Vec<u8>>,
+    /// What has been taken off the sheet.
+    totals: Totals,
+    /// By counter.
+    values: Vec<Number>,
     stored: Option<Statistics>,
     lost: u64,
     finished: bool,
@@ -80,7 +85,10 @@ impl Replay {
     /// Takes the next record. One that refers to something that it has not seen is ignored.
     #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
-        self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
+        // A call that is reported after the fact ends in the future, if it took longer than the clock has run.
+        if !matches!(record, Record::End { exits: false, .. }) {
+            self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
+        }
         match *record {
             Record::Begin { call, section, thread, time, entered, fields, .. } => {
                 self.begin(call, section, thread, time, entered, fields);
@@ -187,12 +195,15 @@ impl Replay {
                 self.threads.gamma = process.gamma;
                 self.process = Some(process.clone());
             }
-            Record::Section(section) if section.id.0 as usize == self.catalog.sections.len() => {
-                self.catalog.sections.push(Arc::new(section.clone()));
-                self.starts.push(Arc::default());
+            Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => {
+                self.catalog.declare(record);
+                self.starts.resize_with(self.catalog.sections.len(), Arc::default);
+                self.values.resize(self.catalog.counters.len(), Number::default());
             }
-            Record::EventSite(site) if site.id.0 as usize == self.catalog.events.len() => {
-                self.catalog.events.push(Arc::new(site.clone()));
+            Record::Samples { values, .. } => {
+                for &(id, value) in values {
+                    self.values.get_mut(id.0 as usize).into_iter().for_each(|known| *known = value);
+                }
             }
             Record::ThreadEnd { thread, .. } => {
                 let times = self.threads.get(thread);
@@ -211,21 +222,32 @@ impl Replay {
         }
     }
 
+    /// The figures of the timeline so far. More records may follow.
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.totals.collect(0, &mut self.sheet);
+        let mut counters: Vec<(CounterId, Reading)> =
+            (0..).map(CounterId).zip(self.values.iter().map(|&value| value.into())).collect();
+        // The timeline has no histograms, so the last stored ones stand in.
+        for (id, stored) in self.stored.iter().flat_map(|stored| &stored.counters) {
+            counters.get_mut(id.0 as usize).into_iter().for_each(|(_, ours)| ours.histogram = stored.histogram.clone());
+        }
+        let statistics = Statistics { counters, ..self.totals.of_run() };
+        self.named(statistics)
+    }
+
+    fn named(&self, statistics: Statistics) -> Snapshot {
+        let start = self.process.as_ref().map(|process| process.start).unwrap_or_default();
+        Snapshot::new(Statistics { lost_records: self.lost, ..statistics }, &self.catalog, start, start)
+    }
+
     /// What the records have told of the run.
     pub fn finish(mut self) -> Run {
-        let mut threads: Vec<_> = self.threads.others.into_iter().chain(self.threads.current).collect();
+        let mut threads: Vec<_> = self.threads.others.drain().chain(self.threads.current.take()).collect();
         threads.sort_by_key(|&(id, _)| id);
         threads.iter_mut().for_each(|(_, times)| times.retire(&mut self.sheet));
-        let mut totals = Totals::default();
-        totals.collect(0, &mut self.sheet);
-
-        let start = self.process.as_ref().map(|process| process.start).unwrap_or_default();
-        let snapshot = |statistics| {
-            Snapshot::new(Statistics { lost_records: self.lost, ..statistics }, &self.catalog, start, start)
-        };
-        let replayed = snapshot(totals.of_run());
+        let replayed = self.snapshot();
         let is_final = self.stored.as_ref().is_some_and(|stored| stored.is_final);
-        let stored = self.stored.map(snapshot);
+        let stored = self.stored.take().map(|stored| self.named(stored));
         let source = match &stored {
             Some(_) if is_final => Source::Final,
             Some(stored) if stored.completeness() > replayed.completeness() => Source::Stored,
@@ -241,7 +263,7 @@ impl Replay {
                 callsite: section.callsite.clone(),
                 group: section.group.clone(),
                 thread: open.thread,
-                age: totals.now().since(Timestamp(open.call.begin)),
+                age: self.totals.now().since(Timestamp(open.call.begin)),
                 fields: fields.iter().map(|field| (field.name.to_owned(), text(field))).collect(),
             })
         });

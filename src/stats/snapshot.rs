@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Catalog, Table};
+use super::{Catalog, CounterStats, Table, counters};
 use crate::record::{Callsite, Figures, Group, Statistics, Timestamp};
 
 /// The figures of every section at one moment. It prints as a table.
@@ -29,6 +29,8 @@ pub struct Snapshot {
     pub sections: Vec<SectionStats>,
     /// The events, most frequent first.
     pub events: Vec<EventCount>,
+    /// The program's counters by name, then the built-in ones.
+    pub counters: Vec<CounterStats>,
     /// Timeline records that were dropped. Live and stored statistics do not depend on them.
     pub lost_records: u64,
     /// The time covered: since the start of the run, or since the last reset.
@@ -68,8 +70,8 @@ impl SectionStats {
     }
 
     fn identity(&self) -> impl Ord + '_ {
-        let Callsite { name, target, file, line, .. } = &self.callsite;
-        (name, target, file, line, &self.group)
+        let Callsite { name, target, file, line, event_type, .. } = &self.callsite;
+        (name, target, file, line, event_type, &self.group)
     }
 }
 
@@ -161,6 +163,7 @@ impl Snapshot {
         let mut snapshot = Snapshot {
             sections: sections.collect(),
             events: events.collect(),
+            counters: counters::of(statistics.counters, catalog),
             lost_records: statistics.lost_records,
             elapsed: statistics.time.since(since),
         };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use tracing_timeline::capture::PacketReader;
 use tracing_timeline::packet::{Message, Packet};
-use tracing_timeline::record::{Callsite, Fields, Parent, Record, ThreadId, Timestamp, Value};
+use tracing_timeline::record::{Callsite, EventType, Fields, Parent, Record, ThreadId, Timestamp, Value};
 use tracing_timeline::stats::Escaped;
 
 use crate::input::Input;
@@ -89,6 +89,7 @@ struct Listing {
     start: Timestamp,
     sections: Vec<String>,
     events: Vec<String>,
+    counters: Vec<String>,
 }
 
 impl Listing {
@@ -109,6 +110,20 @@ impl Listing {
             Record::EventSite(site) => {
                 self.events.push(site.callsite.name.clone());
                 (None, format!("event_site {} {:?} {}", site.id, site.callsite.name, place(&site.callsite)))
+            }
+            Record::Counter(counter) => {
+                self.counters.push(counter.label());
+                let (kind, category) = (counter.kind.as_str(), &counter.category);
+                (None, format!("counter {} {:?} {kind} category={category:?}", counter.id, counter.label()))
+            }
+            Record::Samples { values, .. } => {
+                let values =
+                    values.iter().map(|(id, value)| format!(" {:?}={value}", self.counters[id.get() as usize]));
+                (None, format!("samples{}", values.collect::<String>()))
+            }
+            Record::RemoteParent { call, context, .. } => {
+                let text = format!("remote_parent #{call} {} {}", context.traceparent(), context.tracestate());
+                (None, text.trim_end().to_owned())
             }
             Record::ThreadStart { thread, name, .. } => {
                 (Some(thread), format!("thread_start {}", name.unwrap_or("(unnamed)")))
@@ -157,7 +172,8 @@ impl Listing {
 
 fn place(callsite: &Callsite) -> String {
     let line = callsite.line.map(|line| format!(":{line}")).unwrap_or_default();
-    format!("{} {} {}{line}", callsite.level, callsite.target, callsite.file.as_deref().unwrap_or("-"))
+    let kind = if callsite.event_type == EventType::Default { "" } else { &format!(" {}", callsite.event_type) };
+    format!("{} {} {}{line}{kind}", callsite.level, callsite.target, callsite.file.as_deref().unwrap_or("-"))
 }
 
 fn list(fields: Fields<'_>) -> String {

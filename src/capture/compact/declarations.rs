@@ -6,7 +6,8 @@ use tracing_core::Level;
 
 use crate::record::varint::{put, take, take_text};
 use crate::record::{
-    Callsite, Distribution, EventId, EventSite, Figures, Group, Process, RunId, Section, SectionId, Timestamp,
+    Callsite, Distribution, EventId, EventSite, EventType, Figures, Group, Process, RunId, Section, SectionId,
+    Timestamp,
 };
 
 const LEVELS: [Level; 5] = [Level::TRACE, Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR];
@@ -77,12 +78,13 @@ pub(super) fn take_process(bytes: &mut &[u8]) -> Option<Process> {
 }
 
 fn put_callsite(out: &mut Vec<u8>, callsite: &Callsite) {
-    let Callsite { name, target, file, line, level } = callsite;
+    let Callsite { name, target, file, line, level, event_type } = callsite;
     put_text(out, name);
     put_text(out, target);
     put_option(out, file.as_deref(), put_text);
     put_option(out, line.map(u64::from), put);
     out.extend((0..).zip(LEVELS).find(|(_, known)| known == level).map(|(code, _): (u8, _)| code));
+    put(out, event_type.bit().into());
 }
 
 fn take_callsite(bytes: &mut &[u8]) -> Option<Callsite> {
@@ -92,6 +94,7 @@ fn take_callsite(bytes: &mut &[u8]) -> Option<Callsite> {
         file: take_option(bytes, take_string)?,
         line: take_option(bytes, take_u32)?,
         level: *LEVELS.get(usize::from(*bytes.split_off_first()?))?,
+        event_type: EventType::from_bit(take_u32(bytes)?)?,
     })
 }
 

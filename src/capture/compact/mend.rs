@@ -82,6 +82,14 @@ impl Mender {
         }
     }
 
+    /// Whether a record that borrows from its reader can be given out. One that cannot is counted.
+    pub(super) fn admits(&mut self, record: &Record<'_>) -> bool {
+        let is_orphan =
+            matches!(*record, Record::RemoteParent { call, .. } if self.has_gap && self.open.get_mut(call).is_none());
+        self.own_loss = self.own_loss.saturating_add(is_orphan.into());
+        !is_orphan
+    }
+
     /// After a gap: follows a record, and queues what is to be given out in its place.
     pub(super) fn mend(&mut self, mut record: Record<'static>) {
         let mut is_open = |call: CallId| self.open.get_mut(call).is_some();

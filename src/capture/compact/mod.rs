@@ -25,6 +25,7 @@ mod op {
     /// Later operations are those of a thread that the block has had before, or of another.
     pub(super) const SWITCH: u8 = 6;
     pub(super) const NEW_THREAD: u8 = 7;
+    pub(super) const REMOTE_PARENT: u8 = 8;
     /// The high four bits say which.
     pub(super) const RARE: u8 = 15;
 
@@ -39,6 +40,9 @@ mod op {
     pub(super) const FIGURES: u8 = RARE | 8 << 4;
     pub(super) const STATISTICS: u8 = RARE | 9 << 4;
     pub(super) const FINISH: u8 = RARE | 10 << 4;
+    pub(super) const COUNTER: u8 = RARE | 11 << 4;
+    pub(super) const SAMPLES: u8 = RARE | 12 << 4;
+    pub(super) const READING: u8 = RARE | 13 << 4;
 }
 
 /// The high four bits of the first byte of the other operations.

@@ -70,7 +70,11 @@ impl<R: Read> Reader<R> {
                     }
                     self.mender.mend(record);
                 }
-                Some(Decoded::Declaration) => return Ok(self.decoder.declaration()),
+                Some(Decoded::Declaration) => {
+                    if self.decoder.declaration().is_some_and(|record| self.mender.admits(&record)) {
+                        return Ok(self.decoder.declaration());
+                    }
+                }
                 Some(Decoded::Nothing) => {}
                 Some(Decoded::EndOfBlock) if self.next_block()? => {}
                 Some(Decoded::EndOfBlock) => return Ok(self.mender.loss()),

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::block::{self, Header};
 use super::declarations::{put_event_site, put_figures, put_option, put_process, put_section, put_text};
 use super::{Context, MAGIC, VERSION, flag, op};
+use crate::capture::counters;
 use crate::record::varint::{put, zigzag};
 use crate::record::{CallId, Fields, Parent, Record, Statistics, ThreadId, Timestamp};
 
@@ -199,6 +200,19 @@ impl<W: Write> Writer<W> {
             }
             Record::Section(section) => self.declare(op::SECTION, |out| put_section(out, section)),
             Record::EventSite(site) => self.declare(op::EVENT_SITE, |out| put_event_site(out, site)),
+            Record::Counter(counter) => {
+                self.declare(op::COUNTER, |out| put_text(out, &counters::write_counter(counter)))
+            }
+            Record::Samples { time, values } => {
+                self.timed(op::SAMPLES, time);
+                put_text(&mut self.ops, &counters::write_samples(values));
+            }
+            Record::RemoteParent { call, context } => {
+                self.records += 1;
+                self.ops.push(op::REMOTE_PARENT);
+                put(&mut self.ops, call.0);
+                put_text(&mut self.ops, &context.to_text());
+            }
             Record::ThreadStart { thread, time, name } => {
                 self.start_uncounted(op::THREAD_START, thread, time);
                 put_option(&mut self.ops, name, put_text);
@@ -227,7 +241,7 @@ impl<W: Write> Writer<W> {
     }
 
     fn statistics(&mut self, statistics: &Statistics) -> io::Result<()> {
-        let Statistics { sequence, time, is_final, lost_records, sections, events } = statistics;
+        let Statistics { sequence, time, is_final, lost_records, sections, events, counters } = statistics;
         if *is_final {
             // So that damage to the last of the timeline does not cost the figures of the whole run.
             self.end_block()?;
@@ -237,8 +251,14 @@ impl<W: Write> Writer<W> {
             put_figures(&mut self.ops, *section, figures);
             self.end_block_if_full()?;
         }
+        for (counter, reading) in counters {
+            self.ops.push(op::READING);
+            put_text(&mut self.ops, &counters::write_reading(*counter, reading));
+            self.end_block_if_full()?;
+        }
         self.timed(op::STATISTICS, *time);
-        let head = [*sequence, u64::from(*is_final), *lost_records, sections.len() as u64, events.len() as u64];
+        let parts = (sections.len() + counters.len()) as u64;
+        let head = [*sequence, u64::from(*is_final), *lost_records, parts, events.len() as u64];
         let counts = events.iter().flat_map(|&(event, count)| [event.0.into(), count]);
         head.into_iter().chain(counts).for_each(|number| put(&mut self.ops, number));
         Ok(())

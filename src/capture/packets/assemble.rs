@@ -9,12 +9,12 @@ use foldhash::HashMap;
 
 use super::names::{PROCESS, class, key, parts, tag};
 use super::{VERSION, labels, statistics};
-use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind};
+use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind, counters};
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
 use crate::record::{
     CallId, CallMap, Callsite, EventId, EventSite, Fields, Group, Parent, Process, Record, RunId, Section, SectionId,
-    Statistics, ThreadId, Timestamp, long_duration,
+    Statistics, ThreadId, Timestamp, TraceContext, long_duration,
 };
 
 type Checked<T> = Result<T, Box<ReadErrorKind>>;
@@ -57,6 +57,7 @@ pub(super) struct Assembler {
     key_indexes: HashMap<Guid, u32>,
     classes: HashMap<Guid, EventId>,
     sections: u32,
+    counters: u32,
     /// Calls that are one stretch so far, so that an end of life is their exit too.
     plain: CallMap<()>,
     pending: Pending,
@@ -163,8 +164,8 @@ impl Assembler {
         if self.pending.size > LONGEST_RECORD {
             return Err(damaged("a record is longer than the limit of 128 MiB"));
         }
-        let is_field =
-            matches!(parts(head), Some((tag::CALL | tag::ADD, _))) && !matches!(attribute, key::ENTERED | key::SECTION);
+        let is_field = matches!(parts(head), Some((tag::CALL | tag::ADD, _)))
+            && !matches!(attribute, key::ENTERED | key::SECTION | key::CONTEXT);
         if attribute == key::MORE {
             // The pieces would push a new key out of sight before the link that uses it comes.
             if is_field && self.pending.pieces.is_empty() {
@@ -204,6 +205,13 @@ impl Assembler {
                 version => Err(Box::new(ReadErrorKind::NewerVersion(version))),
             },
             key::EVENT => self.event_site(head).map(Some),
+            key::CONTEXT => {
+                let context = self.texts(key::CONTEXT).find_map(TraceContext::from_text);
+                let (Some((tag::CALL, call)), Some(context)) = (parts(head), context) else {
+                    return Err(damaged("a remote parent is malformed"));
+                };
+                Ok(Some(self.declare(Declaration::RemoteParent(CallId(call), context))))
+            }
             _ => Ok(None),
         }
     }
@@ -276,6 +284,13 @@ impl Assembler {
             class::LOST => Record::Lost { time, total: self.required(key::LOST)? },
             class::WATERMARK => Record::Watermark { time },
             class::STATISTICS => return self.statistics(time),
+            class::COUNTER => return self.counter(),
+            class::SAMPLES => {
+                let values = self.texts(key::VALUES).find_map(counters::read_samples);
+                let values = values.filter(|values| values.iter().all(|(id, _)| id.0 < self.counters));
+                let values = values.ok_or_else(|| damaged("a counter's sample is malformed"))?;
+                return Ok(self.declare(Declaration::Samples(time, values)));
+            }
             _ => self.add(None, class, time, thread)?,
         }))
     }
@@ -313,7 +328,15 @@ impl Assembler {
 
     fn callsite(&self) -> Checked<Callsite> {
         let (name, target, level) = (self.required(NAME)?, self.required(key::TARGET)?, self.required(key::LEVEL)?);
-        Ok(Callsite { name, target, file: self.optional(key::FILE)?, line: self.optional(key::LINE)?, level })
+        let (file, line) = (self.optional(key::FILE)?, self.optional(key::LINE)?);
+        Ok(Callsite {
+            name,
+            target,
+            file,
+            line,
+            level,
+            event_type: self.optional(key::EVENT_TYPE)?.unwrap_or_default(),
+        })
     }
 
     fn section(&mut self, id: u64) -> Checked<Whole> {
@@ -339,6 +362,15 @@ impl Assembler {
         Ok(self.declare(Declaration::EventSite(EventSite { id, callsite: self.callsite()? })))
     }
 
+    fn counter(&mut self) -> Checked<Whole> {
+        let counter = self.texts(key::COUNTER).find_map(counters::read_counter);
+        let counter =
+            counter.filter(|counter| counter.id.0 == self.counters && (self.counters as usize) < MOST_DECLARATIONS);
+        let counter = counter.ok_or_else(|| damaged("a counter is malformed or out of order"))?;
+        self.counters += 1;
+        Ok(self.declare(Declaration::Counter(counter)))
+    }
+
     fn statistics(&mut self, time: Timestamp) -> Checked<Whole> {
         let count = |text: &str| {
             let (id, count) = text.split_once(' ')?;
@@ -347,7 +379,10 @@ impl Assembler {
         let figures = |text| statistics::read(text).filter(|(section, _)| section.0 < self.sections);
         let sections = self.texts(key::FIGURES).map(figures).collect::<Option<_>>();
         let events = self.texts(key::COUNT).map(count).collect::<Option<_>>();
-        let (sections, events) = sections.zip(events).ok_or_else(|| damaged("the stored statistics are malformed"))?;
+        let reading = |text| counters::read_reading(text).filter(|(counter, _)| counter.0 < self.counters);
+        let counters = self.texts(key::READING).map(reading).collect::<Option<_>>();
+        let ((sections, events), counters) =
+            sections.zip(events).zip(counters).ok_or_else(|| damaged("the stored statistics are malformed"))?;
         let (sequence, is_final, lost_records) =
             (self.required(key::SEQUENCE)?, self.required(key::FINAL)?, self.required(key::LOST)?);
         Ok(self.declare(Declaration::Statistics(Statistics {
@@ -357,6 +392,7 @@ impl Assembler {
             lost_records,
             sections,
             events,
+            counters,
         })))
     }
 }

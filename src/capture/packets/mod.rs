@@ -1,6 +1,7 @@
 //! Records as Arm NN's timeline messages. `docs/formats.md` describes the mapping.
 
 mod assemble;
+mod directory;
 mod framing;
 mod labels;
 mod names;
@@ -9,6 +10,7 @@ mod statistics;
 mod stream;
 mod write;
 
+pub(crate) use directory::Directory;
 pub use framing::PacketReader;
 pub(super) use read::Reader;
 pub(super) use write::Writer;

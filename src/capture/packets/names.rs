@@ -64,6 +64,11 @@ pub(super) mod key {
         FIGURES = "timeline.figures",
         COUNT = "timeline.count",
         MORE = "timeline.more",
+        EVENT_TYPE = "timeline.event_type",
+        COUNTER = "timeline.counter",
+        VALUES = "timeline.values",
+        READING = "timeline.reading",
+        CONTEXT = "timeline.context",
     }
 }
 
@@ -77,14 +82,18 @@ pub(super) mod class {
     pub(crate) const LOST: Guid = Guid::of_text("§lost");
     pub(crate) const WATERMARK: Guid = Guid::of_text("§watermark");
     pub(crate) const STATISTICS: Guid = Guid::of_text("§statistics");
+    pub(crate) const COUNTER: Guid = Guid::of_text("§counter");
+    pub(crate) const SAMPLES: Guid = Guid::of_text("§samples");
 
-    pub(crate) const ALL: [(Guid, &str); 6] = [
+    pub(crate) const ALL: [(Guid, &str); 8] = [
         (ENTER, "enter"),
         (EXIT, "exit"),
         (RECORD, "record"),
         (LOST, "lost"),
         (WATERMARK, "watermark"),
         (STATISTICS, "statistics"),
+        (COUNTER, "counter"),
+        (SAMPLES, "samples"),
     ];
 
     pub(crate) fn of_event(id: u32) -> Guid {

@@ -9,18 +9,14 @@ use foldhash::HashMap;
 
 use super::names::{LOST_PARENT, PROCESS, class, guid, key, tag};
 use super::stream::{LONGEST_LABEL, Stream};
-use super::{INFO, MAX_DATA_LENGTH, VERSION, labels, statistics};
+use super::{Directory, INFO, MAX_DATA_LENGTH, VERSION, labels, statistics};
+use crate::capture::counters;
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
-use crate::packet::{
-    Category, Counter, CounterDirectory, CounterValue, Guid, Message, MessageDirectory, Packet, PeriodicCapture,
-    RelationshipKind, StreamMetadata,
-};
+use crate::packet::{Guid, Message, MessageDirectory, Packet, RelationshipKind, StreamMetadata};
 use crate::record::{
-    CallId, CallMap, Callsite, EventSite, FieldWriter, Fields, Group, Parent, Process, Record, Section, Statistics,
-    ThreadId, Timestamp,
+    CallId, CallMap, Callsite, CounterId, EventSite, EventType, FieldWriter, Fields, Group, Number, Parent, Process,
+    Record, Section, Statistics, ThreadId, Timestamp,
 };
-
-const LOST_RECORDS_UID: u16 = 0;
 
 pub(in crate::capture) struct Writer<W> {
     stream: Stream<W>,
@@ -36,8 +32,9 @@ pub(in crate::capture) struct Writer<W> {
     /// The thread of events that belong to the whole process.
     main_thread: ThreadId,
     has_lost_parent: bool,
-    /// How much of the loss the counter has shown.
-    lost: u64,
+    directory: Directory,
+    /// The time of the process's start, for records that have none.
+    start: Timestamp,
 }
 
 impl<W: Write> Writer<W> {
@@ -51,7 +48,8 @@ impl<W: Write> Writer<W> {
             plain: CallMap::default(),
             main_thread: ThreadId(0),
             has_lost_parent: false,
-            lost: 0,
+            directory: Directory::default(),
+            start: Timestamp(0),
         }
     }
 
@@ -171,24 +169,45 @@ impl<W: Write> Writer<W> {
                 let (cause, call) = (guid(tag::CALL, cause.0), guid(tag::CALL, call.0));
                 self.stream.link(RelationshipKind::Data, cause, call, key::FOLLOWS_FROM);
             }
-            Record::Lost { time, total } => {
-                let event = self.stream.event(tag::OTHER, time, self.main_thread);
-                self.property(event, key::LOST, total);
-                self.stream.happened(PROCESS, event, class::LOST);
-                // What does not fit a sample carries into the next.
-                let value = u32::try_from(total.saturating_sub(self.lost)).unwrap_or(u32::MAX);
-                self.lost += u64::from(value);
-                let values = vec![CounterValue { uid: LOST_RECORDS_UID, value }];
-                self.stream.packet(&Packet::PeriodicCapture(PeriodicCapture { timestamp: time.0, values }));
+            Record::Lost { time, total } => self.of_process(class::LOST, time, key::LOST, total),
+            Record::RemoteParent { call, context } => {
+                self.property(guid(tag::CALL, call.0), key::CONTEXT, context.to_text());
             }
+            Record::Counter(counter) => {
+                self.directory.add(counter);
+                self.of_process(class::COUNTER, self.start, key::COUNTER, counters::write_counter(counter));
+            }
+            Record::Samples { time, values } => self.samples(time, values),
             Record::Watermark { time } => self.stream.happen(PROCESS, class::WATERMARK, time, self.main_thread),
-            Record::Finish { time } => self.stream.happen(PROCESS, END_OF_LIFE, time, self.main_thread),
+            Record::Finish { time } => {
+                self.send_directory();
+                self.directory.last_captures(time).for_each(|capture| self.stream.packet(&capture));
+                self.stream.happen(PROCESS, END_OF_LIFE, time, self.main_thread);
+            }
             Record::Begin { .. }
             | Record::Enter { .. }
             | Record::Exit { .. }
             | Record::End { .. }
             | Record::Add { .. } => {}
         }
+    }
+
+    /// An event of the whole process, with one property.
+    fn of_process(&mut self, class: Guid, time: Timestamp, key: Guid, value: impl fmt::Display) {
+        let event = self.stream.event(tag::OTHER, time, self.main_thread);
+        self.property(event, key, value);
+        self.stream.happened(PROCESS, event, class);
+    }
+
+    /// The exact values go on the timeline, and what 32 bits hold of them in a capture packet, for Arm's tools.
+    fn samples(&mut self, time: Timestamp, values: &[(CounterId, Number)]) {
+        self.of_process(class::SAMPLES, time, key::VALUES, counters::write_samples(values));
+        self.send_directory();
+        self.directory.changes(time, values).iter().for_each(|capture| self.stream.packet(capture));
+    }
+
+    fn send_directory(&mut self) {
+        self.directory.if_grown().iter().for_each(|directory| self.stream.packet(directory));
     }
 
     fn process(&mut self, process: &Process) {
@@ -202,9 +221,6 @@ impl<W: Write> Writer<W> {
             process_name,
             ..StreamMetadata::default()
         }));
-        let lost = Counter::new(LOST_RECORDS_UID, "Lost records", "Timeline records dropped at the buffer budget");
-        let categories = vec![Category { name: "tracing_timeline".to_owned(), counters: vec![lost] }];
-        self.stream.packet(&Packet::CounterDirectory(CounterDirectory { categories, ..CounterDirectory::default() }));
         self.stream.packet(&Packet::MessageDirectory(MessageDirectory::default()));
 
         well_known::MESSAGES.into_iter().for_each(|message| self.stream.message(message));
@@ -213,7 +229,7 @@ impl<W: Write> Writer<W> {
             let name = self.stream.label(name);
             self.stream.message(Message::EventClass { guid, name });
         }
-        self.main_thread = ThreadId(process.pid);
+        (self.main_thread, self.start) = (ThreadId(process.pid), process.start);
         self.stream.typed(PROCESS, well_known::NETWORK);
         self.property(PROCESS, key::FORMAT, VERSION);
         self.property(PROCESS, well_known::PROCESS_ID, process.pid);
@@ -230,12 +246,15 @@ impl<W: Write> Writer<W> {
     }
 
     fn callsite(&mut self, head: Guid, callsite: &Callsite) {
-        let Callsite { name, target, file, line, level } = callsite;
+        let Callsite { name, target, file, line, level, event_type } = callsite;
         self.property(head, NAME, name);
         self.property(head, key::TARGET, target);
         file.iter().for_each(|file| self.property(head, key::FILE, file));
         line.iter().for_each(|line| self.property(head, key::LINE, line));
         self.property(head, key::LEVEL, level);
+        if *event_type != EventType::Default {
+            self.property(head, key::EVENT_TYPE, event_type);
+        }
     }
 
     fn section(&mut self, section: &Section) {
@@ -290,6 +309,9 @@ impl<W: Write> Writer<W> {
             text.clear();
             let _infallible = write!(text, "{id} {count}");
             self.stream.tagged(event, key::COUNT, &text);
+        }
+        for (counter, reading) in &statistics.counters {
+            self.stream.tagged(event, key::READING, &counters::write_reading(*counter, reading));
         }
         self.text = text;
         self.stream.happened(PROCESS, event, class::STATISTICS);

@@ -9,7 +9,9 @@ use super::declarations::take_u32;
 use super::{Context, flag, op};
 use crate::capture::{Declaration, MOST_DECLARATIONS};
 use crate::record::varint::{take, take_bytes, unzigzag};
-use crate::record::{CallId, EventId, Fields, Figures, Parent, Record, SectionId, ThreadId, Timestamp};
+use crate::record::{
+    CallId, CounterId, EventId, Fields, Figures, Parent, Reading, Record, SectionId, ThreadId, Timestamp,
+};
 
 pub(super) enum Decoded {
     /// Without its fields, which [`Decoder::complete`] adds.
@@ -51,10 +53,13 @@ struct State {
     has_process: bool,
     sections: u32,
     events: u32,
+    counters: u32,
     keys: Vec<Arc<str>>,
     /// An id that was used and not declared, after a gap. Stand-ins are declared up to it, and the operation tried again.
     missing: Option<Missing>,
     figures: Vec<(SectionId, Figures)>,
+    readings: Vec<(CounterId, Reading)>,
+    /// The bytes of both.
     figures_size: usize,
     declaration: Option<Declaration>,
 }
@@ -63,6 +68,7 @@ struct State {
 enum Missing {
     Section,
     Event,
+    Counter,
     Key,
 }
 
@@ -84,6 +90,7 @@ impl Decoder {
 
     pub(super) fn gap(&mut self) {
         (self.follows_gap, self.state.figures, self.state.figures_size) = (true, Vec::new(), 0);
+        self.state.readings.clear();
     }
 
     pub(super) fn take_count(&mut self) -> u64 {

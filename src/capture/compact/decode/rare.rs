@@ -1,16 +1,15 @@
 //! The rare operations of a block: declarations, threads, marks and statistics.
 
-use tracing_core::Level;
-
 use super::{Columns, Decoded, Missing, State, take_delta};
 use crate::capture::compact::declarations::{
     take_event_site, take_figures, take_option, take_process, take_section, take_string, take_u32,
 };
 use crate::capture::compact::{Context, op};
-use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS};
-use crate::record::varint::take;
+use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, counters};
+use crate::record::varint::{take, take_text};
 use crate::record::{
-    CallId, Callsite, EventId, EventSite, Figures, Record, Section, SectionId, Statistics, ThreadId, Timestamp,
+    CallId, Callsite, Counter, CounterId, CounterKind, EventId, EventSite, EventType, Figures, Reading, Record,
+    Section, SectionId, Statistics, ThreadId, Timestamp, TraceContext,
 };
 
 /// Stands for the name of something whose declaration was in damaged blocks only.
@@ -19,13 +18,7 @@ const UNKNOWN: &str = "(lost)";
 impl State {
     #[cold]
     pub(super) fn stand_in(&mut self, missing: Missing) -> Option<Decoded> {
-        let callsite = |line| Callsite {
-            name: UNKNOWN.into(),
-            target: String::new(),
-            file: None,
-            line: Some(line),
-            level: Level::INFO,
-        };
+        let callsite = |line| Callsite { line: Some(line), ..Callsite::new(UNKNOWN, "", EventType::Default) };
         let (section, event) = (SectionId(self.sections), EventId(self.events));
         match missing {
             Missing::Section => self.declare(Declaration::Section(Section {
@@ -36,6 +29,10 @@ impl State {
             })),
             Missing::Event => {
                 self.declare(Declaration::EventSite(EventSite { id: event, callsite: callsite(event.0) }))
+            }
+            Missing::Counter => {
+                let name = format!("{UNKNOWN} {}", self.counters);
+                self.declare(Declaration::Counter(Counter::new(CounterId(self.counters), name, CounterKind::Gauge)))
             }
             Missing::Key => {
                 self.keys.push(format!("{UNKNOWN} {}", self.keys.len()).into());
@@ -50,6 +47,7 @@ impl State {
             Declaration::Process(_) if std::mem::replace(&mut self.has_process, true) => return Some(Decoded::Nothing),
             Declaration::Section(section) => (section.id.0, self.sections, Some(Missing::Section)),
             Declaration::EventSite(site) => (site.id.0, self.events, Some(Missing::Event)),
+            Declaration::Counter(counter) => (counter.id.0, self.counters, Some(Missing::Counter)),
             _ => (0, 0, None),
         };
         if id < count {
@@ -59,6 +57,7 @@ impl State {
             .filter(|()| self.has_process && (id as usize) < MOST_DECLARATIONS)?;
         self.sections += u32::from(matches!(kind, Some(Missing::Section)));
         self.events += u32::from(matches!(kind, Some(Missing::Event)));
+        self.counters += u32::from(matches!(kind, Some(Missing::Counter)));
         self.declaration = Some(declaration);
         Some(Decoded::Declaration)
     }
@@ -78,6 +77,19 @@ impl State {
             op::PROCESS => return self.declare(Declaration::Process(take_process(ops)?)),
             op::SECTION => return self.declare(Declaration::Section(take_section(ops)?)),
             op::EVENT_SITE => return self.declare(Declaration::EventSite(take_event_site(ops)?)),
+            op::COUNTER => return self.declare(Declaration::Counter(counters::read_counter(take_text(ops)?)?)),
+            op::READING => {
+                let (counter, reading) = counters::read_reading(take_text(ops)?)?;
+                self.counter(counter)?;
+                self.figures_size +=
+                    size_of::<Reading>() + 32 * reading.histogram.as_ref().map_or(0, |all| all.buckets.len());
+                self.readings.push(Some((counter, reading)).filter(|_| self.figures_size <= LONGEST_RECORD)?);
+            }
+            op::REMOTE_PARENT => {
+                let (call, context) = (CallId(take(ops)?), TraceContext::from_text(take_text(ops)?)?);
+                self.count += 1;
+                return self.declare(Declaration::RemoteParent(call, context));
+            }
             op::KEY => {
                 let (index, name) =
                     (take_u32(ops).filter(|&index| (index as usize) < MOST_DECLARATIONS)? as usize, take_string(ops)?);
@@ -104,6 +116,10 @@ impl State {
         Some(Decoded::Nothing)
     }
 
+    fn counter(&mut self, id: CounterId) -> Option<()> {
+        self.require((id.0 as usize).saturating_add(1), self.counters as usize, Missing::Counter)
+    }
+
     fn switch(&mut self, index: usize) -> Option<()> {
         self.current.inspect(|&current| self.contexts[current] = self.context);
         (self.context, self.current) = (*self.contexts.get(index)?, Some(index));
@@ -126,14 +142,20 @@ impl State {
             op::LOST => Decoded::Record(Record::Lost { time, total: take(ops)? }),
             op::WATERMARK => Decoded::Record(Record::Watermark { time }),
             op::FINISH => Decoded::Record(Record::Finish { time }),
+            op::SAMPLES => {
+                let values = counters::read_samples(take_text(ops)?)?;
+                values.iter().try_for_each(|&(id, _)| self.counter(id))?;
+                self.declare(Declaration::Samples(time, values))?
+            }
             op::STATISTICS => {
                 let (sequence, is_final, lost_records, expected) =
                     (take(ops)?, take(ops)? == 1, take(ops)?, take(ops)?);
                 let events = (0..take_u32(ops).filter(|&count| count as usize <= MOST_DECLARATIONS)?)
                     .map(|_| Some((self.event(take_u32(ops)?)?, take(ops)?)));
                 let (events, sections) = (events.collect::<Option<_>>()?, std::mem::take(&mut self.figures));
+                let counters = std::mem::take(&mut self.readings);
                 self.figures_size = 0;
-                if sections.len() as u64 == expected {
+                if (sections.len() + counters.len()) as u64 == expected {
                     self.declare(Declaration::Statistics(Statistics {
                         sequence,
                         time,
@@ -141,6 +163,7 @@ impl State {
                         lost_records,
                         sections,
                         events,
+                        counters,
                     }))?
                 } else {
                     // Some of its figures were in a block that was skipped.

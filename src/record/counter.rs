@@ -1,0 +1,210 @@
+//! Counters and their values.
+
+use std::fmt;
+
+use super::{CounterId, Histogram, SectionId};
+
+/// An exact whole number, or a float.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    /// Any `u64` or `i64`, or a sum of them.
+    Int(i128),
+    /// A finite float.
+    Float(f64),
+}
+
+impl Default for Number {
+    fn default() -> Number {
+        Number::Int(0)
+    }
+}
+
+impl Number {
+    /// The nearest float.
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Number::Int(value) => value as f64,
+            Number::Float(value) => value,
+        }
+    }
+
+    /// Exact while both are whole. It stops at the largest number.
+    pub(crate) fn plus(self, other: Number) -> Number {
+        match (self, other) {
+            (Number::Int(a), Number::Int(b)) => Number::Int(a.saturating_add(b)),
+            _ => Number::Float((self.as_f64() + other.as_f64()).clamp(f64::MIN, f64::MAX)),
+        }
+    }
+
+    pub(crate) fn minus(self, other: Number) -> Number {
+        self.plus(match other {
+            Number::Int(value) => Number::Int(value.saturating_neg()),
+            Number::Float(value) => Number::Float(-value),
+        })
+    }
+
+    pub(crate) fn is_below(self, other: Number) -> bool {
+        match (self, other) {
+            (Number::Int(a), Number::Int(b)) => a < b,
+            _ => self.as_f64() < other.as_f64(),
+        }
+    }
+
+    pub(crate) fn is_finite(self) -> bool {
+        self.as_f64().is_finite()
+    }
+
+    /// Reads what `Display` has written.
+    pub(crate) fn parse(text: &str) -> Option<Number> {
+        text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok().filter(|all| all.is_finite())
+    }
+}
+
+macro_rules! number_from {
+    ($($from:ty => $variant:ident),*) => {$(
+        impl From<$from> for Number {
+            fn from(value: $from) -> Number {
+                Number::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+number_from!(u32 => Int, i32 => Int, u64 => Int, i64 => Int, f32 => Float, f64 => Float);
+
+/// A float always has a point or an exponent, and as many digits as read back the same.
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Number::Int(value) => fmt::Display::fmt(value, f),
+            Number::Float(value) => fmt::Debug::fmt(value, f),
+        }
+    }
+}
+
+/// What a counter's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CounterKind {
+    /// A total that only grows. Arm's tools get its deltas.
+    Monotonic,
+    /// A total that can also shrink. Arm's tools get its level.
+    UpDown,
+    /// The latest level.
+    Gauge,
+    /// The number of samples, which a [`Histogram`] has.
+    Histogram,
+}
+
+impl CounterKind {
+    pub(crate) const ALL: [CounterKind; 4] =
+        [CounterKind::Monotonic, CounterKind::UpDown, CounterKind::Gauge, CounterKind::Histogram];
+
+    /// The prefix of an event's field that feeds such a counter, without its dot.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            CounterKind::Monotonic => "monotonic_counter",
+            CounterKind::UpDown => "counter",
+            CounterKind::Gauge => "gauge",
+            CounterKind::Histogram => "histogram",
+        }
+    }
+
+    /// Whether its value never shrinks.
+    pub(crate) fn only_grows(self) -> bool {
+        matches!(self, CounterKind::Monotonic | CounterKind::Histogram)
+    }
+}
+
+/// Who keeps a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The program.
+    Program,
+    /// The recorder, for the whole process.
+    BuiltIn,
+    /// The recorder, for one section. Statistics leave these out, since they have the section's figures.
+    Section(SectionId),
+}
+
+/// A device with its number of cores, or a counter set with how many of its counters can be active at once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct CounterGroup {
+    /// Its name.
+    pub name: String,
+    /// The cores of a device, or the active counters of a set.
+    pub size: u16,
+}
+
+/// A number that is followed over time.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Counter {
+    /// The id by which records refer to it.
+    pub id: CounterId,
+    /// Any text.
+    pub name: String,
+    /// What it is shown with. Any text.
+    pub category: String,
+    /// What it counts. It may be empty.
+    pub description: String,
+    /// The unit of the value times the multiplier.
+    pub unit: Option<String>,
+    /// What its value is.
+    pub kind: CounterKind,
+    /// What a value is multiplied by for display. Finite and not zero.
+    pub multiplier: f64,
+    /// Whether it changes at a sample, and not evenly between two.
+    pub is_step: bool,
+    /// The hardware that it belongs to.
+    pub device: Option<CounterGroup>,
+    /// The set that it belongs to.
+    pub set: Option<CounterGroup>,
+    /// A counter with a value for each core is one of these for each, with the same name and with ids in a row.
+    pub core: Option<u16>,
+    /// Who keeps it.
+    pub origin: Origin,
+}
+
+impl Counter {
+    /// One of the program's, with nothing but a name.
+    pub(crate) fn new(id: CounterId, name: impl Into<String>, kind: CounterKind) -> Counter {
+        Counter {
+            id,
+            name: name.into(),
+            category: "app".to_owned(),
+            description: String::new(),
+            unit: None,
+            kind,
+            multiplier: 1.0,
+            is_step: false,
+            device: None,
+            set: None,
+            core: None,
+            origin: Origin::Program,
+        }
+    }
+
+    /// The name, with the core in brackets if there is one: `cycles[2]`.
+    pub fn label(&self) -> String {
+        self.core.map_or_else(|| self.name.clone(), |core| format!("{}[{core}]", self.name))
+    }
+}
+
+/// What statistics keep of one counter.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The total, the level or the number of samples, before the multiplier.
+    pub value: Number,
+    /// The samples of a [`CounterKind::Histogram`].
+    pub histogram: Option<Histogram>,
+}
+
+impl From<Number> for Reading {
+    fn from(value: Number) -> Reading {
+        Reading { value, histogram: None }
+    }
+}

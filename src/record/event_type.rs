@@ -1,0 +1,199 @@
+//! The kinds of event that TensorFlow Lite's profiler tells apart.
+
+use std::fmt;
+use std::ops::{BitOr, Not};
+use std::str::FromStr;
+
+/// What an event or a span stands for, and so what its two numbers of metadata mean.
+///
+/// The values are TensorFlow Lite's, one bit each. Its text is the name in snake case, such as `operator_invoke`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum EventType {
+    /// Anything. The metadata has no set meaning.
+    #[default]
+    Default = 1,
+    /// An operator ran. The metadata is its node and its subgraph.
+    OperatorInvoke = 2,
+    /// An operator inside a delegate ran. The first number is the delegate's own index for it.
+    DelegateOperatorInvoke = 4,
+    /// A delegate's operator, which belongs among the ordinary ones.
+    DelegateProfiledOperatorInvoke = 8,
+    /// A whole run. At its end, the metadata is the delegate's status and the interpreter's.
+    RuntimeInstrumentation = 16,
+    /// A status from the model or the interpreter.
+    Telemetry = 32,
+    /// Settings of the model or the interpreter.
+    TelemetrySettings = 64,
+    /// A status from a delegate.
+    DelegateTelemetry = 128,
+    /// Settings of a delegate.
+    DelegateTelemetrySettings = 256,
+}
+
+const NAMES: [&str; 9] = [
+    "default",
+    "operator_invoke",
+    "delegate_operator_invoke",
+    "delegate_profiled_operator_invoke",
+    "runtime_instrumentation",
+    "telemetry",
+    "telemetry_settings",
+    "delegate_telemetry",
+    "delegate_telemetry_settings",
+];
+
+impl EventType {
+    pub(crate) const ALL: [EventType; 9] = [
+        EventType::Default,
+        EventType::OperatorInvoke,
+        EventType::DelegateOperatorInvoke,
+        EventType::DelegateProfiledOperatorInvoke,
+        EventType::RuntimeInstrumentation,
+        EventType::Telemetry,
+        EventType::TelemetrySettings,
+        EventType::DelegateTelemetry,
+        EventType::DelegateTelemetrySettings,
+    ];
+
+    /// Its bit.
+    pub const fn bit(self) -> u32 {
+        self as u32
+    }
+
+    /// The type that has this bit.
+    pub fn from_bit(bit: u32) -> Option<EventType> {
+        EventType::ALL.into_iter().find(|known| known.bit() == bit)
+    }
+
+    /// Its name in snake case.
+    pub const fn as_str(self) -> &'static str {
+        NAMES[self.index()]
+    }
+
+    pub(crate) const fn index(self) -> usize {
+        self.bit().trailing_zeros() as usize
+    }
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A text names no [`EventType`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{}` is no event type; there are {}", .0, NAMES.join(", "))]
+pub struct EventTypeError(String);
+
+/// Takes the name in any case, with or without its underscores, or the bit as a number.
+impl FromStr for EventType {
+    type Err = EventTypeError;
+
+    fn from_str(text: &str) -> Result<EventType, EventTypeError> {
+        fn letters(text: &str) -> impl Iterator<Item = u8> {
+            text.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+        }
+        let named = EventType::ALL.into_iter().find(|known| letters(known.as_str()).eq(letters(text)));
+        named.or_else(|| EventType::from_bit(text.parse().ok()?)).ok_or_else(|| EventTypeError(text.to_owned()))
+    }
+}
+
+/// A choice among the [`EventType`]s.
+///
+/// ```
+/// use tracing_timeline::record::{EventMask, EventType};
+///
+/// let mask = EventType::Default | EventType::OperatorInvoke;
+/// assert_eq!(mask.bits(), 3);
+/// assert!((!EventMask::OPERATORS).contains(EventType::Telemetry));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EventMask(u32);
+
+impl EventMask {
+    /// Every type.
+    pub const ALL: EventMask = EventMask(511);
+    /// No type.
+    pub const NONE: EventMask = EventMask(0);
+    /// The three kinds of operator.
+    pub const OPERATORS: EventMask = EventMask(2 | 4 | 8);
+    /// The two kinds of status.
+    pub const STATUSES: EventMask = EventMask(32 | 128);
+    /// The two kinds of settings.
+    pub const SETTINGS: EventMask = EventMask(64 | 256);
+
+    /// The types whose bits are set. Other bits are dropped.
+    pub const fn from_bits(bits: u32) -> EventMask {
+        EventMask(bits & EventMask::ALL.0)
+    }
+
+    /// The bits of its types.
+    pub const fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// Whether it has this type.
+    pub const fn contains(self, event_type: EventType) -> bool {
+        self.0 & event_type.bit() != 0
+    }
+}
+
+impl From<EventType> for EventMask {
+    fn from(event_type: EventType) -> EventMask {
+        EventMask(event_type.bit())
+    }
+}
+
+impl<T: Into<EventMask>> BitOr<T> for EventMask {
+    type Output = EventMask;
+
+    fn bitor(self, other: T) -> EventMask {
+        EventMask(self.0 | other.into().0)
+    }
+}
+
+impl<T: Into<EventMask>> BitOr<T> for EventType {
+    type Output = EventMask;
+
+    fn bitor(self, other: T) -> EventMask {
+        EventMask::from(self) | other
+    }
+}
+
+impl Not for EventMask {
+    type Output = EventMask;
+
+    fn not(self) -> EventMask {
+        EventMask::from_bits(!self.0)
+    }
+}
+
+/// The names of the fields that carry what TensorFlow Lite's events have besides a tag.
+pub mod field {
+    /// A span's or an event's [`EventType`](super::EventType), as its name or its bit.
+    pub const TYPE: &str = "timeline.type";
+    /// The first number of metadata: an operator's node. Zero if it is left out.
+    pub const META1: &str = "timeline.meta1";
+    /// The second number of metadata: an operator's subgraph. Zero if it is left out.
+    pub const META2: &str = "timeline.meta2";
+    /// An event's metric. A status has its source in the high 32 bits, and its code in the low ones.
+    pub const METRIC: &str = "timeline.metric";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_type_has_its_bit_and_reads_back() {
+        assert_eq!(EventType::ALL.map(EventType::bit), [1, 2, 4, 8, 16, 32, 64, 128, 256]);
+        for known in EventType::ALL {
+            for text in [known.to_string(), format!("{known:?}"), known.bit().to_string()] {
+                assert_eq!(text.parse(), Ok(known));
+            }
+        }
+        assert!(["", "3", "operator"].iter().all(|text| text.parse::<EventType>().is_err()));
+    }
+}

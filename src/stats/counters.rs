@@ -1,0 +1,88 @@
+//! The counters of a snapshot.
+
+use std::collections::HashMap;
+
+use super::{Catalog, Snapshot};
+use crate::record::{Counter, CounterId, CounterKind, Histogram, Number, Origin, Reading};
+
+/// One counter of a [`Snapshot`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CounterStats {
+    /// What it is. One with a value for each core has no `core` here.
+    pub counter: Counter,
+    /// The total, the latest level or the number of samples, before the multiplier. The sum of all cores, if it has any.
+    pub value: Number,
+    /// The value of each core, or nothing.
+    pub cores: Vec<Number>,
+    /// The samples of a [`CounterKind::Histogram`].
+    pub histogram: Option<Histogram>,
+}
+
+impl CounterStats {
+    /// The counter's name.
+    pub fn name(&self) -> &str {
+        &self.counter.name
+    }
+
+    /// The program's come first.
+    fn identity(&self) -> (Origin, String, String, CounterKind) {
+        let Counter { origin, name, category, kind, .. } = &self.counter;
+        (*origin, name.clone(), category.clone(), *kind)
+    }
+
+    /// Totals add up, and of two levels the other's counts.
+    fn merge(&mut self, other: &CounterStats) {
+        let is_level = self.counter.kind == CounterKind::Gauge;
+        let join = |ours: &mut Number, theirs: &Number| *ours = if is_level { *theirs } else { ours.plus(*theirs) };
+        join(&mut self.value, &other.value);
+        self.cores.resize(self.cores.len().max(other.cores.len()), Number::default());
+        self.cores.iter_mut().zip(&other.cores).for_each(|(ours, theirs)| join(ours, theirs));
+        other.histogram.iter().for_each(|theirs| self.histogram.get_or_insert_default().merge(theirs));
+    }
+}
+
+/// Joins the cores of each counter, and leaves out the sections' own.
+pub(super) fn of(readings: Vec<(CounterId, Reading)>, catalog: &Catalog) -> Vec<CounterStats> {
+    let mut all = HashMap::<u32, CounterStats>::new();
+    for (id, Reading { value, histogram }) in readings {
+        let Some(counter) = catalog.counter(id).filter(|counter| !matches!(counter.origin, Origin::Section(_))) else {
+            continue;
+        };
+        // A core's number is never above its id, unless the capture is damaged.
+        let core = counter.core.map(u32::from).filter(|&core| core <= id.0);
+        let first = CounterId(id.0 - core.unwrap_or(0));
+        let stats = all.entry(first.0).or_insert_with(|| CounterStats {
+            counter: Counter { id: first, core: None, ..Counter::clone(counter) },
+            value: Number::default(),
+            cores: Vec::new(),
+            histogram,
+        });
+        stats.value = if core.is_some() { stats.value.plus(value) } else { value };
+        if let Some(core) = core.map(|core| core as usize).filter(|&core| core <= stats.cores.len() + 1024) {
+            stats.cores.resize(stats.cores.len().max(core + 1), Number::default());
+            stats.cores[core] = value;
+        }
+    }
+    let mut all: Vec<CounterStats> = all.into_values().collect();
+    all.sort_by_cached_key(|stats| (stats.identity(), stats.counter.id));
+    all
+}
+
+impl Snapshot {
+    /// The first counter with this name.
+    pub fn counter(&self, name: &str) -> Option<&CounterStats> {
+        self.counters.iter().find(|counter| counter.name() == name)
+    }
+
+    pub(super) fn merge_counters(&mut self, other: &Snapshot) {
+        let rows: HashMap<_, usize> = self.counters.iter().map(CounterStats::identity).zip(0..).collect();
+        for theirs in &other.counters {
+            match rows.get(&theirs.identity()) {
+                Some(&row) => self.counters[row].merge(theirs),
+                None => self.counters.push(theirs.clone()),
+            }
+        }
+        self.counters.sort_by_cached_key(CounterStats::identity);
+    }
+}
