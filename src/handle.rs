@@ -5,8 +5,13 @@ use std::io::Write;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use tracing_core::span::Id;
+
 use crate::Error;
+use crate::counters::CounterBuilder;
 use crate::intake::Intake;
+use crate::profiler::TimelineProfiler;
+use crate::record::{TraceContext, TraceContextError};
 use crate::recorder::{Delivery, Worker};
 use crate::stats::Snapshot;
 
@@ -33,7 +38,8 @@ impl Handle {
         self.intake.recorder.snapshot()
     }
 
-    /// Starts the figures of [`snapshot`](Handle::snapshot) anew. Captures are not affected.
+    /// Starts the figures of [`snapshot`](Handle::snapshot) anew. Captures are not affected, nor are counters
+    /// that are levels.
     ///
     /// Open calls stay open. Their thread time counts from now, and their whole wall time when they end. One that
     /// ends in another group than it began in leaves its thread time there.
@@ -54,6 +60,48 @@ impl Handle {
     /// Whether new spans and events are recorded.
     pub fn is_recording(&self) -> bool {
         self.intake.is_recording()
+    }
+
+    /// The [profiler](crate::profiler) for events that are not spans.
+    pub fn profiler(&self) -> TimelineProfiler {
+        TimelineProfiler::new(self.intake.clone())
+    }
+
+    /// Starts registering a [counter](crate::counters). Its handles count while the recorder is stopped too.
+    pub fn counter(&self, name: impl AsRef<str>) -> CounterBuilder<'_> {
+        CounterBuilder::new(&self.intake.recorder.counters, name.as_ref())
+    }
+
+    /// Makes a span part of a trace from another process, whatever its parent here.
+    ///
+    /// That can be done from inside the span too, until its first child or the first [`context`](Handle::context).
+    ///
+    /// ```
+    /// use tracing_timeline::record::TraceContext;
+    /// # use tracing_subscriber::prelude::*;
+    /// # let (layer, handle) = tracing_timeline::builder().build()?;
+    /// # let _default = tracing_subscriber::registry().with(layer).set_default();
+    /// # let _request = tracing::info_span!("request").entered();
+    ///
+    /// let incoming = TraceContext::from_traceparent("00-0123456789abcdef0123456789abcdef-00000000000000a7-01")?;
+    /// handle.set_parent(&tracing::Span::current(), &incoming)?;
+    ///
+    /// let outgoing = handle.context(&tracing::info_span!("fetch")).unwrap();
+    /// assert_eq!(outgoing.trace_id(), incoming.trace_id());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn set_parent(&self, span: impl Into<Option<Id>>, parent: &TraceContext) -> Result<(), TraceContextError> {
+        self.intake.recorder.set_remote_parent(span.into().ok_or(TraceContextError::NotRecorded)?.into_u64(), parent)
+    }
+
+    /// What to tell another process, so that its work becomes part of a span. `None` if the span is not being recorded.
+    pub fn context(&self, span: impl Into<Option<Id>>) -> Option<TraceContext> {
+        self.intake.recorder.trace_context(span.into()?.into_u64(), self.intake.sampler)
+    }
+
+    /// The [`context`](Handle::context) of the innermost recorded span or explicit event that this thread is in.
+    pub fn current_context(&self) -> Option<TraceContext> {
+        self.intake.recorder.trace_context(self.intake.recorder.current_call()?, self.intake.sampler)
     }
 
     /// Waits until the records of all threads have been passed to the outputs.

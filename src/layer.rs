@@ -68,7 +68,8 @@ impl Layer {
         ctx: &Context<'_, S>,
         ancestor: impl FnOnce(&Id) -> Option<&'a Slot>,
     ) -> Within<'a> {
-        if is_contextual && self.hears_all.load(Relaxed) && UNRECORDED_ENTRIES.get() == 0 {
+        let knows_stack = self.hears_all.load(Relaxed) && UNRECORDED_ENTRIES.get() == 0;
+        if is_contextual && (knows_stack || self.recorder.is_in_explicit()) {
             return Within::Current;
         }
         // Not `lookup_current`: under a hidden span, it gives whatever else the thread has entered.

@@ -43,6 +43,7 @@ mod builder;
 pub mod capture;
 #[cfg(feature = "analysis")]
 pub mod convert;
+pub mod counters;
 mod error;
 mod handle;
 mod intake;
@@ -52,6 +53,7 @@ mod os;
 #[cfg(feature = "otlp")]
 pub mod otlp;
 pub mod packet;
+pub mod profiler;
 pub mod record;
 mod recorder;
 pub mod stats;

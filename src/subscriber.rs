@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata};
 
-use crate::intake::Intake;
+use crate::intake::{Intake, MASKED};
 use crate::recorder::{Recorder, Slot, Within};
 
 /// The id of every span that is not recorded, as while the recorder is stopped. No slot ever has it.
@@ -56,7 +56,7 @@ impl tracing_core::Subscriber for Subscriber {
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        self.intake.sites.filter.passes(metadata.target(), *metadata.level())
+        self.intake.sites.is_enabled(metadata)
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
@@ -72,6 +72,7 @@ impl tracing_core::Subscriber for Subscriber {
     fn enter(&self, id: &Id) {
         match self.find(id) {
             Some(slot) => self.recorder.enter(slot, id.into_u64()),
+            None if id.into_u64() == MASKED => {}
             None => self.recorder.pass_unrecorded(1),
         }
     }
@@ -79,6 +80,7 @@ impl tracing_core::Subscriber for Subscriber {
     fn exit(&self, id: &Id) {
         match self.find(id) {
             Some(slot) => self.recorder.exit(slot, id.into_u64()),
+            None if id.into_u64() == MASKED => {}
             None => self.recorder.pass_unrecorded(-1),
         }
     }
@@ -94,7 +96,7 @@ impl tracing_core::Subscriber for Subscriber {
 
     fn current_span(&self) -> Current {
         let current =
-            self.recorder.current().and_then(|key| Some(Current::new(Id::from_u64(key), self.metadata(key)?)));
+            self.recorder.current_span().and_then(|key| Some(Current::new(Id::from_u64(key), self.metadata(key)?)));
         current.unwrap_or_else(Current::none)
     }
 

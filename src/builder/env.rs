@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Builder;
 use crate::Error;
+use crate::record::{EventMask, EventType};
 
 const PREFIX: &str = "TRACING_TIMELINE_";
 
@@ -15,6 +16,7 @@ impl Builder {
         }
         Variables { builder: self, get: &get }
             .apply("FILTER", |text| Ok(text.to_owned()), Builder::with_filter)
+            .apply("EVENT_TYPES", event_types, Builder::with_event_types)
             .apply("FIELDS", switch, Builder::with_fields)
             .apply("HIDDEN_FIELDS", list, Builder::with_hidden_fields)
             .apply("ONLY_FIELDS", list, Builder::with_only_fields)
@@ -26,6 +28,8 @@ impl Builder {
             .apply("STATISTICS_BUDGET", size, Builder::with_statistics_budget)
             .apply("LOSSLESS", switch, Builder::with_lossless)
             .apply("FLUSH_INTERVAL", time, Builder::with_flush_interval)
+            .apply("SAMPLE_PERIOD", time, Builder::with_sample_period)
+            .apply("SECTIONS", labels, Builder::with_sections)
             .apply("REPORT", switch, Builder::with_report)
             .builder
     }
@@ -71,6 +75,20 @@ fn switch(text: &str) -> Parsed<bool> {
 fn list(text: &str) -> Parsed<Vec<String>> {
     let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
     Ok(names.map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+/// As `list`, for names that can have spaces in them.
+fn labels(text: &str) -> Parsed<Vec<String>> {
+    let labels = text.split([',', ';', '\n']).map(|label| label.trim().trim_matches(['"', '\'']));
+    Ok(labels.filter(|label| !label.is_empty()).map(str::to_owned).collect())
+}
+
+/// Names of types, or sums of their bits.
+fn event_types(text: &str) -> Parsed<EventMask> {
+    let bits = |word: &str| word.parse().ok().filter(|&bits| bits <= EventMask::ALL.bits()).map(EventMask::from_bits);
+    let mask = |word: &String| word.parse::<EventType>().ok().map(EventMask::from).or_else(|| bits(word));
+    let all = list(&text.replace('|', ","))?.iter().try_fold(EventMask::NONE, |all, word| Some(all | mask(word)?));
+    all.ok_or("write event types, such as default,operator_invoke, or the sum of their bits")
 }
 
 /// `k`, `m` and `g` alone are powers of 1024, as in `KiB`; `kB`, `MB` and `GB` are powers of 1000.
@@ -138,6 +156,12 @@ mod tests {
     }
 
     #[test]
+    fn event_types_and_sections_are_lists() {
+        assert_eq!(["Default, operator_invoke", "1|2", "3"].map(event_types), [Ok(EventMask::from_bits(3)); 3]);
+        assert_eq!(with(&[("SECTIONS", "load, request[GET /]")]).sections, ["load", "request[GET /]"]);
+    }
+
+    #[test]
     fn a_bad_value_names_its_variable() {
         let bad = [
             ("LOSSLESS", "maybe"),
@@ -152,6 +176,9 @@ mod tests {
             ("FLUSH_INTERVAL", "100"),
             ("VALUE_LIMIT", "1g"),
             ("GROUP_LIMIT", "x"),
+            ("EVENT_TYPES", "default,operator"),
+            ("EVENT_TYPES", "512"),
+            ("SAMPLE_PERIOD", "10us"),
         ]) {
             let message = with(&[(name, value)]).error.unwrap().to_string();
             assert!(message.starts_with(&format!("{PREFIX}{name}: cannot use {value:?}: ")), "{message}");

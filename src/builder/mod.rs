@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::counters::Counters;
 use crate::intake::{FieldRules, Filter, Intake, Sites};
-use crate::record::Sink;
-use crate::recorder::{Output, Pool, Recorder, Worker};
+use crate::record::{EventMask, Sampler, Sink};
+use crate::recorder::{Output, Pace, Pool, Recorder, Worker};
 use crate::{Clock, Error, Guard, Layer, Subscriber};
 
 /// About a million plain spans: several seconds of a stalled disk for most programs.
@@ -46,6 +47,7 @@ pub struct Builder {
     file: Option<PathBuf>,
     sinks: Vec<Output>,
     filter: Filter,
+    event_types: EventMask,
     fields: FieldRules,
     group_by: Vec<String>,
     group_limit: usize,
@@ -54,6 +56,10 @@ pub struct Builder {
     statistics_budget: usize,
     lossless: bool,
     flush_interval: Duration,
+    /// `None` for the flush interval.
+    sample_period: Option<Duration>,
+    sections: Vec<String>,
+    sampler: Sampler,
     report: bool,
     clock: Clock,
     /// The first option that was refused.
@@ -66,6 +72,7 @@ impl Default for Builder {
             file: None,
             sinks: Vec::new(),
             filter: Filter::default(),
+            event_types: EventMask::ALL,
             fields: FieldRules { enabled: true, only: None, hidden: Vec::new(), value_limit: DEFAULT_VALUE_LIMIT },
             group_by: Vec::new(),
             group_limit: DEFAULT_GROUP_LIMIT,
@@ -74,6 +81,9 @@ impl Default for Builder {
             statistics_budget: DEFAULT_STATISTICS_BUDGET,
             lossless: false,
             flush_interval: DEFAULT_FLUSH_INTERVAL,
+            sample_period: None,
+            sections: Vec::new(),
+            sampler: Sampler::default(),
             report: false,
             clock: Clock::default(),
             error: None,
@@ -104,6 +114,12 @@ impl Builder {
             Ok(filter) => self.filter = filter,
             Err(problem) => self.refuse("with_filter", problem),
         }
+        self
+    }
+
+    /// Records only events and spans of these [types](crate::profiler::EventType). Plain ones have the default type.
+    pub fn with_event_types(mut self, mask: impl Into<EventMask>) -> Self {
+        self.event_types = mask.into();
         self
     }
 
@@ -181,6 +197,21 @@ impl Builder {
         self.require(interval >= Duration::from_millis(1), "with_flush_interval", "it must be 1 ms at least")
     }
 
+    /// How often the [counters](crate::counters) are sampled for the outputs: by default at the flush interval, and 1 ms
+    /// at least.
+    pub fn with_sample_period(mut self, period: Duration) -> Self {
+        self.sample_period = Some(period);
+        self.require(period >= Duration::from_millis(1), "with_sample_period", "it must be 1 ms at least")
+    }
+
+    /// Names sections in advance, as `name` or `name[group]`, so that their counters are in the first directory.
+    ///
+    /// Arm's tools can select only those counters that were there before their capture started.
+    pub fn with_sections(mut self, labels: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.sections.extend(labels.into_iter().map(Into::into));
+        self
+    }
+
     /// Prints the table of sections on standard error when the guard ends.
     pub fn with_report(mut self, report: bool) -> Self {
         self.report = report;
@@ -229,11 +260,13 @@ impl Builder {
         let file = self.file.as_deref().map(file::create).transpose()?;
         let outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
         let pool = (!outputs.is_empty()).then(|| Pool::new(self.buffer_budget, self.lossless));
-        let recorder = Recorder::new(self.clock, self.gamma, self.statistics_budget, pool);
-        let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, self.flush_interval));
+        let recorder =
+            Recorder::new(self.clock, self.gamma, self.statistics_budget, pool, Counters::new(&self.sections));
+        let pace = Pace { flush: self.flush_interval, sample: self.sample_period.unwrap_or(self.flush_interval) };
+        let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, pace));
         let worker = worker.transpose().map_err(Error::Spawn)?;
-        let intake =
-            Arc::new(Intake::new(recorder, Sites::new(self.filter, self.fields, self.group_by, self.group_limit)));
+        let sites = Sites::new(self.filter, self.event_types, self.fields, self.group_by, self.group_limit);
+        let intake = Arc::new(Intake::new(recorder, sites, self.sampler));
         Ok((intake.clone(), Guard::new(intake, worker, self.report)))
     }
 }

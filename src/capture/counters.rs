@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use crate::record::{Counter, CounterGroup, CounterId, CounterKind, Histogram, Number, Origin, Reading, SectionId};
+use crate::record::{Counter, CounterGroup, CounterId, CounterKind, Histogram, Number, Origin, Reading};
 
 /// Its parts on one line each, as `key value`, where a value has its backslashes and line ends escaped.
 pub(super) fn write_counter(counter: &Counter) -> String {
@@ -24,7 +24,7 @@ pub(super) fn write_counter(counter: &Counter) -> String {
         ("set", set.as_ref().map(group)),
         ("core", core.map(|core| core.to_string())),
         ("built_in", (*origin == Origin::BuiltIn).then(String::new)),
-        ("section", if let Origin::Section(section) = origin { Some(section.to_string()) } else { None }),
+        ("section", (*origin == Origin::Section).then(String::new)),
     ];
     let line = |(key, value): (&str, Option<String>)| {
         Some(format!("{key} {}\n", value?.replace('\\', r"\b").replace('\n', r"\n")))
@@ -44,7 +44,7 @@ pub(super) fn read_counter(text: &str) -> Option<Counter> {
         let (size, name) = text.split_once(' ')?;
         Some(CounterGroup { name: name.to_owned(), size: size.parse().ok()? })
     };
-    let section = optional(get("section"), |id| id.parse().ok().map(SectionId).map(Origin::Section))?;
+    let origin = get("section").map(|_| Origin::Section).or(get("built_in").map(|_| Origin::BuiltIn));
     Some(Counter {
         id: CounterId(get("id")?.parse().ok()?),
         name: get("name")?,
@@ -57,7 +57,7 @@ pub(super) fn read_counter(text: &str) -> Option<Counter> {
         device: optional(get("device"), group)?,
         set: optional(get("set"), group)?,
         core: optional(get("core"), |core| core.parse().ok())?,
-        origin: section.unwrap_or(if get("built_in").is_some() { Origin::BuiltIn } else { Origin::Program }),
+        origin: origin.unwrap_or(Origin::Program),
     })
 }
 

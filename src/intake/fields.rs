@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use tracing_core::field::{Field, Visit};
 
-use crate::record::{FieldWriter, Fields, TextKind, Value};
+use crate::record::{FieldWriter, Fields, TextKind, Value, field};
 
 /// Which fields may be recorded, and how much of each.
 #[derive(Clone, Debug)]
@@ -20,9 +20,14 @@ pub(crate) struct FieldRules {
 }
 
 impl FieldRules {
+    /// Metadata and metrics are part of an event, as its type is, so only hiding them by name leaves them out.
     pub(super) fn allow(&self, name: &str) -> bool {
-        let lists = |names: &[String]| names.iter().any(|listed| listed == name);
-        self.enabled && !lists(&self.hidden) && self.only.as_deref().is_none_or(lists)
+        let is_chosen = self.enabled && self.only.as_ref().is_none_or(|only| only.iter().any(|listed| listed == name));
+        (is_chosen || [field::META1, field::META2, field::METRIC].contains(&name)) && !self.hides(name)
+    }
+
+    pub(super) fn hides(&self, name: &str) -> bool {
+        self.hidden.iter().any(|listed| listed == name)
     }
 }
 
@@ -69,6 +74,12 @@ impl Scratch {
     #[inline(always)]
     pub(super) fn take() -> Box<Scratch> {
         SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default()
+    }
+
+    /// An empty buffer for fields.
+    pub(super) fn bytes(&mut self) -> &mut Vec<u8> {
+        self.bytes.clear();
+        &mut self.bytes
     }
 
     /// The encoded fields for the timeline, and with `wants_label` the text of the plan's label. No value is formatted
@@ -136,9 +147,9 @@ impl Encoder<'_> {
     }
 
     #[inline(always)]
-    fn put(&mut self, field: &Field, value: Value<'_>, cut: bool) {
+    fn put(&mut self, field: &Field, value: Value<'_>) {
         if let Some(key) = self.key(field) {
-            FieldWriter::put(&mut self.scratch.bytes, key, value, cut);
+            FieldWriter::put_within(&mut self.scratch.bytes, key, value, self.limit);
         }
     }
 
@@ -165,35 +176,35 @@ impl Encoder<'_> {
 
 impl Visit for Encoder<'_> {
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.put(field, Value::Bool(value), false);
+        self.put(field, Value::Bool(value));
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.put(field, Value::U64(value), false);
+        self.put(field, Value::U64(value));
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.put(field, Value::I64(value), false);
+        self.put(field, Value::I64(value));
     }
 
     fn record_u128(&mut self, field: &Field, value: u128) {
-        self.put(field, Value::U128(value), false);
+        self.put(field, Value::U128(value));
     }
 
     fn record_i128(&mut self, field: &Field, value: i128) {
-        self.put(field, Value::I128(value), false);
+        self.put(field, Value::I128(value));
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.put(field, Value::F64(value), false);
+        self.put(field, Value::F64(value));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.put(field, Value::Str(FieldWriter::shorten(value, self.limit)), value.len() > self.limit);
+        self.put(field, Value::Str(value));
     }
 
     fn record_bytes(&mut self, field: &Field, value: &[u8]) {
-        self.put(field, Value::Bytes(value.get(..self.limit).unwrap_or(value)), value.len() > self.limit);
+        self.put(field, Value::Bytes(value));
     }
 
     fn record_error(&mut self, field: &Field, error: &(dyn Error + 'static)) {

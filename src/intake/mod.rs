@@ -4,7 +4,10 @@
 
 mod fields;
 mod filter;
+mod limited;
 mod sites;
+mod special;
+mod tags;
 mod trie;
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -18,8 +21,11 @@ pub(crate) use fields::FieldRules;
 use fields::Scratch;
 pub(crate) use filter::Filter;
 pub(crate) use sites::Sites;
+pub(crate) use special::Marks;
+pub(crate) use tags::Numbers;
 
 use crate::os;
+use crate::record::Sampler;
 use crate::recorder::{NewCall, Recorder, Slot, Within};
 
 const RECORDING: u8 = 0;
@@ -28,12 +34,18 @@ const FINISHED: u8 = 2;
 /// The guard was dropped, which may have been a mistake, and the user has not been told yet.
 const DROPPED: u8 = 3;
 
+/// What the subscriber is given as the id of a span that the mask leaves out. No slot ever has it.
+pub(crate) const MASKED: u64 = u64::MAX - 1;
+
 /// Tasks still make spans for a moment after `main` has dropped its guard, and that is no mistake.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Intake {
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) sites: Sites,
+    tags: tags::Tags,
+    /// Sets the flag of a trace context that the program takes.
+    pub(crate) sampler: Sampler,
     /// Relaxed throughout: it guards no data, and a span that races with a change may fall on either side.
     state: AtomicU8,
     /// From when on an ignored span is worth a warning.
@@ -41,8 +53,15 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    pub(crate) fn new(recorder: Arc<Recorder>, sites: Sites) -> Intake {
-        Intake { recorder, sites, state: AtomicU8::new(RECORDING), warn_from: OnceLock::new() }
+    pub(crate) fn new(recorder: Arc<Recorder>, sites: Sites, sampler: Sampler) -> Intake {
+        Intake {
+            recorder,
+            sites,
+            sampler,
+            tags: Default::default(),
+            state: AtomicU8::new(RECORDING),
+            warn_from: OnceLock::new(),
+        }
     }
 
     #[inline(always)]
@@ -87,7 +106,11 @@ impl Intake {
             DROPPED => return (self.warn_of_dropped_guard(), None).1,
             _ => return None,
         }
-        let (site, parent) = (self.sites.span(attributes.metadata(), &self.recorder)?, parent());
+        let (mut site, parent) = (self.sites.span(attributes.metadata(), &self.recorder)?, parent());
+        if site.by_type.is_some() {
+            let Some(typed) = self.sites.typed(site, attributes, &self.recorder) else { return Some(MASKED) };
+            site = typed;
+        }
         if site.plan.is_empty() {
             return self.recorder.begin(
                 key,
@@ -118,6 +141,8 @@ impl Intake {
 
     pub(crate) fn record(&self, slot: &Slot, metadata: &'static Metadata<'static>, values: &Record<'_>) {
         let Some(site) = self.sites.span(metadata, &self.recorder) else { return };
+        let is_its = |typed: &&sites::SpanSite| self.recorder.base_of(slot.key()) == Some(typed.section);
+        let site = site.by_type.as_ref().and_then(|by_type| by_type.all().find(is_its)).unwrap_or(site);
         let mut scratch = Scratch::take();
         let (fields, group) = scratch.encode(&site.plan, true, |visitor| values.record(visitor));
         self.recorder.record(slot, group.map(|group| self.sites.group(site, group, &self.recorder)), fields);

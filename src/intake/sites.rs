@@ -1,16 +1,17 @@
 //! What is known of each callsite: its section or event, its groups, and what to do with its fields.
 
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tracing_core::span::Attributes;
 use tracing_core::{Event, Level, Metadata};
 
 use super::fields::{Plan, Scratch};
+use super::limited::{Limited, adding};
+use super::special::{ByType, Feeds, Marks};
 use super::trie::Trie;
 use super::{FieldRules, Filter};
-use crate::record::{Callsite, EventId, EventType, Fields, Group, SectionId, Value};
-use crate::recorder::{Recorder, is_muted, muted};
+use crate::record::{Callsite, EventId, EventMask, EventType, Fields, Group, SectionId, Value, field};
+use crate::recorder::Recorder;
 
 /// The field that `tracing-opentelemetry` users already name their spans with.
 const NAME_FIELD: &str = "otel.name";
@@ -25,6 +26,7 @@ pub(super) struct SpanSite {
     callsite: Callsite,
     groups: Limited<SectionId>,
     overflow: OnceLock<SectionId>,
+    pub(super) by_type: Option<Box<ByType<SpanSite>>>,
 }
 
 pub(super) struct EventSite {
@@ -38,8 +40,17 @@ pub(super) struct EventSite {
 enum EventSource {
     Hidden,
     Tracing(EventSite),
+    /// One with a type or with counters.
+    Special(Box<SpecialEvent>),
     /// One level of the `log` bridge, which has one callsite for all of the program's.
     Log(Box<LogSites>),
+}
+
+struct SpecialEvent {
+    /// For the default type.
+    site: EventSite,
+    by_type: Option<Box<ByType<EventSite>>>,
+    feeds: Option<Feeds>,
 }
 
 struct LogSites {
@@ -51,38 +62,10 @@ struct LogSites {
     overflow: EventSite,
 }
 
-/// Values by keys that the program chooses at run time, and so under a limit.
-struct Limited<V> {
-    values: Trie<(Box<[u8]>, Option<V>), 16>,
-    /// Relaxed: it guards no data.
-    count: AtomicUsize,
-    hasher: foldhash::fast::RandomState,
-}
-
-/// Adds something under the locks that adding takes. `None` if this thread may be holding one already.
-fn adding<R>(add: impl FnOnce() -> R) -> Option<R> {
-    (!is_muted()).then(|| muted(add))
-}
-
-impl<V> Limited<V> {
-    fn new() -> Self {
-        Limited { values: Trie::default(), count: AtomicUsize::new(0), hasher: Default::default() }
-    }
-
-    /// `None` for a new key once there are `limit`.
-    fn get(&self, key: &[u8], limit: usize, make: impl Fn() -> V) -> Option<&V> {
-        let (hash, is_it) = (self.hasher.hash_one(key), |(known, _): &(Box<[u8]>, Option<V>)| **known == *key);
-        let entry = self.values.get(hash, is_it).or_else(|| {
-            let make = || (key.into(), (self.count.fetch_add(1, Relaxed) < limit).then(&make));
-            (self.count.load(Relaxed) < limit).then(|| adding(|| self.values.insert(hash, is_it, make)))?
-        });
-        entry?.1.as_ref()
-    }
-}
-
 pub(crate) struct Sites {
     pub(crate) filter: Filter,
-    rules: FieldRules,
+    pub(super) mask: EventMask,
+    pub(super) rules: FieldRules,
     group_by: Vec<String>,
     group_limit: usize,
     spans: Trie<Option<SpanSite>, 512>,
@@ -113,9 +96,16 @@ fn index_of(metadata: &Metadata<'_>, name: &str) -> Option<usize> {
 }
 
 impl Sites {
-    pub(crate) fn new(filter: Filter, rules: FieldRules, group_by: Vec<String>, group_limit: usize) -> Sites {
+    pub(crate) fn new(
+        filter: Filter,
+        mask: EventMask,
+        rules: FieldRules,
+        group_by: Vec<String>,
+        group_limit: usize,
+    ) -> Sites {
         Sites {
             filter,
+            mask,
             rules,
             group_by,
             group_limit,
@@ -123,6 +113,13 @@ impl Sites {
             events: Trie::default(),
             metadata: Trie::default(),
         }
+    }
+
+    /// Whether anything of a callsite can be recorded.
+    pub(crate) fn is_enabled(&self, metadata: &Metadata<'_>) -> bool {
+        let is_special = || index_of(metadata, field::TYPE).is_some() || Feeds::has_any(metadata);
+        self.filter.passes(metadata.target(), *metadata.level())
+            && (self.mask.contains(EventType::Default) || is_special())
     }
 
     fn plan(&self, metadata: &Metadata<'_>, label: Option<usize>, is_log: bool, recorder: &Recorder) -> Plan {
@@ -140,22 +137,43 @@ impl Sites {
 
     #[cold]
     fn add_span(&self, metadata: &'static Metadata<'static>, recorder: &Recorder) -> Option<&Option<SpanSite>> {
-        let make = || {
-            // A field that the user has asked to group by counts even where fields are off or hidden.
-            let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
-            let label = self.group_by.iter().map(String::as_str).chain(named).find_map(|name| index_of(metadata, name));
-            let section = recorder.declarations.add_section(callsite(metadata), None);
-            self.metadata.insert(spread(section.0.into()), |_| true, || metadata);
-            SpanSite {
-                section,
-                plan: self.plan(metadata, label, false, recorder),
-                callsite: callsite(metadata),
-                groups: Limited::new(),
-                overflow: OnceLock::new(),
-            }
-        };
-        let passes = self.filter.passes(metadata.target(), *metadata.level());
+        let make =
+            || SpanSite { by_type: ByType::of(metadata), ..self.new_span_site(metadata, EventType::Default, recorder) };
+        let passes = self.is_enabled(metadata);
         adding(|| self.spans.insert(hash(metadata), |_| true, || passes.then(make)))
+    }
+
+    fn new_span_site(
+        &self,
+        metadata: &'static Metadata<'static>,
+        event_type: EventType,
+        recorder: &Recorder,
+    ) -> SpanSite {
+        // A field that the user has asked to group by counts even where fields are off or hidden.
+        let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
+        let label = self.group_by.iter().map(String::as_str).chain(named).find_map(|name| index_of(metadata, name));
+        let callsite = Callsite { event_type, ..callsite(metadata) };
+        let section = recorder.declarations.add_section(callsite.clone(), None);
+        self.metadata.insert(spread(section.0.into()), |_| true, || metadata);
+        let plan = self.plan(metadata, label, false, recorder);
+        SpanSite { section, plan, callsite, groups: Limited::default(), overflow: OnceLock::new(), by_type: None }
+    }
+
+    /// The site of a span whose callsite has a field for the type. `None` if the mask leaves that type out.
+    #[inline(never)]
+    pub(super) fn typed<'a>(
+        &self,
+        site: &'a SpanSite,
+        span: &Attributes<'_>,
+        recorder: &Recorder,
+    ) -> Option<&'a SpanSite> {
+        match Marks::of(|visitor| span.record(visitor)).event_type {
+            event_type if !self.mask.contains(event_type) => None,
+            EventType::Default => Some(site),
+            event_type => {
+                site.by_type.as_ref()?.get(event_type, || self.new_span_site(span.metadata(), event_type, recorder))
+            }
+        }
     }
 
     pub(crate) fn metadata(&self, base: SectionId) -> Option<&'static Metadata<'static>> {
@@ -171,13 +189,14 @@ impl Sites {
         *group.or_else(overflow).unwrap_or(&site.section)
     }
 
-    /// `None` if the filter hides it.
+    /// Feeds the event's counters. `None` if the filter or the mask hides it.
     #[inline(always)]
     pub(super) fn event(&self, event: &Event<'_>, recorder: &Recorder) -> Option<&EventSite> {
         let metadata = event.metadata();
         match self.events.get(hash(metadata), |_| true).or_else(|| self.add_event(metadata, recorder))? {
             EventSource::Hidden => None,
             EventSource::Tracing(site) => Some(site),
+            EventSource::Special(special) => self.special_site(event, special, recorder),
             EventSource::Log(log) => self.log_site(event, log),
         }
     }
@@ -187,15 +206,18 @@ impl Sites {
         let make = || {
             let message = index_of(metadata, "message").filter(|_| self.rules.allow("message"));
             let mut callsite = callsite(metadata);
-            if metadata.name() == "log event" && LOG_PLACE.iter().all(|name| index_of(metadata, name).is_some()) {
+            if metadata.name() == "log event"
+                && self.mask.contains(EventType::Default)
+                && LOG_PLACE.iter().all(|name| index_of(metadata, name).is_some())
+            {
                 let key = |name: &str| LOG_PLACE.iter().position(|&part| part == name).map(|index| index as u32);
                 let place = Plan::new(metadata.fields().iter().map(|field| key(field.name())).collect(), None, 4096);
                 callsite.name = Group::Overflow.to_string();
                 let overflow = EventSite::new(self.plan(metadata, None, true, recorder), callsite);
                 let plan = self.plan(metadata, message, true, recorder);
-                return EventSource::Log(Box::new(LogSites { place, plan, sites: Limited::new(), overflow }));
+                return EventSource::Log(Box::new(LogSites { place, plan, sites: Limited::default(), overflow }));
             }
-            if !self.filter.passes(metadata.target(), *metadata.level()) {
+            if !self.is_enabled(metadata) {
                 return EventSource::Hidden;
             }
             // `tracing` names an event that has no name of its own "event file:line".
@@ -204,12 +226,31 @@ impl Sites {
             if is_unnamed {
                 callsite.name = place;
             }
-            EventSource::Tracing(EventSite::new(
-                self.plan(metadata, message.filter(|_| is_unnamed), false, recorder),
-                callsite,
-            ))
+            let site = EventSite::new(self.plan(metadata, message.filter(|_| is_unnamed), false, recorder), callsite);
+            match (ByType::of(metadata), Feeds::of(metadata, &self.rules, recorder)) {
+                (None, None) => EventSource::Tracing(site),
+                (by_type, feeds) => EventSource::Special(Box::new(SpecialEvent { site, by_type, feeds })),
+            }
         };
         adding(|| self.events.insert(hash(metadata), |_| true, make))
+    }
+
+    #[inline(never)]
+    fn special_site<'a>(
+        &self,
+        event: &Event<'_>,
+        special: &'a SpecialEvent,
+        recorder: &Recorder,
+    ) -> Option<&'a EventSite> {
+        let SpecialEvent { site, by_type, feeds } = special;
+        feeds.iter().for_each(|feeds| feeds.feed(recorder, |visitor| event.record(visitor)));
+        match by_type.as_ref().map_or(EventType::Default, |_| Marks::of(|visitor| event.record(visitor)).event_type) {
+            event_type if !self.mask.contains(event_type) => None,
+            EventType::Default => Some(site),
+            event_type => by_type.as_ref()?.get(event_type, || {
+                EventSite::new(site.plan.clone(), Callsite { event_type, ..site.callsite.clone() })
+            }),
+        }
     }
 
     #[inline(never)]

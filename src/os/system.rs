@@ -6,10 +6,15 @@ use std::io::Write;
 /// Nanoseconds on `CLOCK_MONOTONIC_RAW`, the clock of Arm's tools.
 #[cfg(target_os = "linux")]
 pub(super) fn now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_RAW)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
     // SAFETY: the pointer is valid for a write, and all zeros is a valid `timespec` should the call fail.
     let time = unsafe {
-        libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, time.as_mut_ptr());
+        libc::clock_gettime(clock, time.as_mut_ptr());
         time.assume_init()
     };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

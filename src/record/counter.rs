@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CounterId, Histogram, SectionId};
+use super::{CounterId, Histogram};
 
 /// An exact whole number, or a float.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,8 +124,8 @@ pub enum Origin {
     Program,
     /// The recorder, for the whole process.
     BuiltIn,
-    /// The recorder, for one section. Statistics leave these out, since they have the section's figures.
-    Section(SectionId),
+    /// The recorder, for the sections of one name. Statistics leave these out, since they have the sections' figures.
+    Section,
 }
 
 /// A device with its number of cores, or a counter set with how many of its counters can be active at once.

@@ -58,6 +58,18 @@ pub enum Value<'a> {
     Error(ErrorChain<'a>),
 }
 
+macro_rules! value_from {
+    ($($from:ty => $variant:ident),*) => {$(
+        impl<'a> From<$from> for Value<'a> {
+            fn from(value: $from) -> Value<'a> {
+                Value::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from!(bool => Bool, u32 => U64, u64 => U64, i32 => I64, i64 => I64, f64 => F64, &'a str => Str, &'a [u8] => Bytes);
+
 /// Shows text as it is, bytes in hexadecimal, and an error as `message: source: source`.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -283,6 +295,18 @@ impl<'a> FieldWriter<'a> {
             Value::I128(value) => put_fixed(out, key, I128, &value.to_le_bytes()),
             Value::F64(value) => put_fixed(out, key, F64, &value.to_le_bytes()),
         }
+    }
+
+    /// Appends a field, with its text or bytes cut at `limit`.
+    #[inline(always)]
+    pub(crate) fn put_within(out: &mut Vec<u8>, key: u32, value: Value<'_>, limit: usize) {
+        let (value, len) = match value {
+            Value::Str(text) => (Value::Str(FieldWriter::shorten(text, limit)), text.len()),
+            Value::Debug(text) => (Value::Debug(FieldWriter::shorten(text, limit)), text.len()),
+            Value::Bytes(bytes) => (Value::Bytes(bytes.get(..limit).unwrap_or(bytes)), bytes.len()),
+            value => (value, 0),
+        };
+        FieldWriter::put(out, key, value, len > limit);
     }
 
     /// The longest start of `text` that has at most `limit` bytes.

@@ -27,6 +27,7 @@ mod fields;
 mod histogram;
 mod ids;
 mod statistics;
+mod status;
 mod trace;
 pub(crate) mod varint;
 
@@ -44,6 +45,7 @@ pub use histogram::{Histogram, ValueBucket};
 pub(crate) use ids::long_duration;
 pub use ids::{CallId, CounterId, EventId, RunId, SectionId, ThreadId, Timestamp};
 pub use statistics::{Figures, Statistics};
+pub use status::Status;
 pub use trace::{Sampler, TraceContext, TraceContextError};
 
 /// One thing that happened in a run, or a declaration that later records refer to.

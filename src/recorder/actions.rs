@@ -50,9 +50,7 @@ impl Recorder {
             let mut action = self.lanes.hold(lane)?;
             let key = given.unwrap_or_else(|| action.new_key(self));
             let (slot, parent) = action.begin(self, key, NewCall { base, section, fields }, parent);
-            if given.is_none() {
-                self.count_first_handle(slot, parent);
-            }
+            self.adopt(slot, parent, given.is_none());
             Some(key)
         })
     }
@@ -86,7 +84,7 @@ impl Recorder {
 
     /// Says whether the call was on the lane's stack.
     #[inline(always)]
-    fn exit_in(&self, lane: Taken<'_>, slot: &Slot, key: u64, kind: u8) -> Option<bool> {
+    pub(super) fn exit_in(&self, lane: Taken<'_>, slot: &Slot, key: u64, kind: u8) -> Option<bool> {
         let mut live = slot.lock(key)?;
         Some(self.lanes.hold(lane)?.exit(self, slot.id(), &mut live, kind))
     }
@@ -107,7 +105,7 @@ impl Recorder {
     }
 
     /// Takes one entry of the call off the stack of whichever thread has one. Says whether there was any.
-    fn exit_anywhere(&self, slot: &Slot, key: u64, kind: u8) -> bool {
+    pub(super) fn exit_anywhere(&self, slot: &Slot, key: u64, kind: u8) -> bool {
         let Some(likely) = slot.lock(key).filter(|live| live.call.inside > 0).map(|live| live.lane) else {
             return false;
         };
@@ -142,6 +140,9 @@ impl Recorder {
             let mut live = slot.lock(key)?;
             let (mut action, parent) = (self.lanes.hold(lane)?, live.parent);
             action.close(self, slot, &mut live);
+            if live.has_remote {
+                self.remotes.remove(slot.id());
+            }
             self.slots.release(slot, &mut live);
             if is_own {
                 action.state().recycle(self, key);
@@ -204,20 +205,32 @@ impl Recorder {
 }
 
 impl Action<'_> {
+    /// A new call's parent: as its Begin has it, and by its key or zero.
+    pub(super) fn parent_word(&mut self, recorder: &Recorder, parent: Within<'_>) -> (u64, u64) {
+        match self.within(recorder, parent) {
+            None => (batch::ROOT, 0),
+            Some((call, key, lost)) => (if lost { batch::LOST_PARENT } else { call.0 }, key),
+        }
+    }
+
     /// Gives the call's slot, and the key of its parent or zero.
     fn begin<'a>(&mut self, recorder: &'a Recorder, key: u64, new: NewCall<'_>, parent: Within<'_>) -> (&'a Slot, u64) {
         let NewCall { base, section, fields } = new;
         let (slot, mut live) = recorder.slots.claim(key);
         let id = self.new_call(recorder);
         self.read_clock();
-        let (parent_word, parent) = match self.within(recorder, parent) {
-            None => (batch::ROOT, 0),
-            Some((call, key, lost)) => (if lost { batch::LOST_PARENT } else { call.0 }, key),
-        };
+        let (parent_word, parent) = self.parent_word(recorder, parent);
         let (state, sheet, _) = self.parts();
         let (time, shadows) = (state.time, live.shadows);
-        *live =
-            Live { call: state.times.begin(sheet, section, time), base, section, lane: state.index, parent, shadows };
+        *live = Live {
+            call: state.times.begin(sheet, section, time),
+            base,
+            section,
+            lane: state.index,
+            parent,
+            shadows,
+            has_remote: false,
+        };
         state.previous = Previous::created(id);
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
         let written = self.write(recorder, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields);

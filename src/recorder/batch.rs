@@ -50,6 +50,10 @@ pub(super) mod kind {
     /// id: thread. call: 1 if it has a name. Payload: the name.
     pub(crate) const THREAD_START: u8 = 12;
     pub(crate) const THREAD_END: u8 = 13;
+    /// As `BEGIN`, for a call that is never entered and began at the payload's time.
+    pub(crate) const PAST_BEGIN: u8 = 14;
+    /// Payload: the context as text.
+    pub(crate) const REMOTE_PARENT: u8 = 15;
 }
 
 /// The id of an End: the section that the call has moved to, plus one, or zero.

@@ -1,14 +1,20 @@
 //! Reading the statistics of all threads.
 
+use std::collections::HashMap;
 use std::sync::MutexGuard;
+use std::time::Instant;
 
 use super::{Recorder, lock, muted};
-use crate::record::{Statistics, Timestamp};
+use crate::record::{SectionId, Statistics, Timestamp};
 use crate::stats::{Catalog, Snapshot, Totals};
 
 pub(super) struct Collector {
-    totals: Totals,
-    catalog: Catalog,
+    pub(super) totals: Totals,
+    pub(super) catalog: Catalog,
+    /// The first id of each section's counters, if it has any.
+    pub(super) section_counters: HashMap<SectionId, Option<usize>>,
+    /// A sample collects no sooner.
+    pub(super) next_sample: Instant,
     /// The last reset, or else the start.
     since: Timestamp,
     /// Once it has, time stands still for spans that are still entered.
@@ -17,7 +23,14 @@ pub(super) struct Collector {
 
 impl Collector {
     pub(super) fn new(start: Timestamp) -> Collector {
-        Collector { totals: Totals::default(), catalog: Catalog::default(), since: start, has_finished: false }
+        Collector {
+            totals: Totals::default(),
+            catalog: Catalog::default(),
+            section_counters: HashMap::new(),
+            next_sample: Instant::now(),
+            since: start,
+            has_finished: false,
+        }
     }
 }
 
@@ -33,20 +46,26 @@ impl Recorder {
 
     fn collect(&self, reset: bool) -> MutexGuard<'_, Collector> {
         let mut collector = lock(&self.collector);
+        self.collect_into(&mut collector, reset);
+        self.read_counters(&mut collector, false);
+        collector
+    }
+
+    pub(super) fn collect_into(&self, collector: &mut Collector, reset: bool) {
         if !collector.has_finished {
             // Read first: a span that is exited while we wait for other threads must not run on meanwhile.
             collector.totals.advance(self.clock.now());
             let side = self.lanes.collect_sheets(reset, |lane, sheet| collector.totals.collect(lane, sheet));
             collector.totals.collect_shared(&self.shared[side]);
         }
-        collector
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
         muted(|| {
             let collector = &mut *self.collect(false);
-            self.declarations.update(&mut collector.catalog, None);
-            Snapshot::new(collector.totals.since_reset(), &collector.catalog, self.start, collector.since)
+            let statistics = Statistics { counters: self.counters.readings(true), ..collector.totals.since_reset() };
+            self.counters.update(&mut collector.catalog.counters);
+            Snapshot::new(statistics, &collector.catalog, self.start, collector.since)
         })
     }
 
@@ -54,13 +73,15 @@ impl Recorder {
         muted(|| {
             let mut collector = self.collect(true);
             collector.totals.reset();
+            self.counters.reset();
             collector.since = collector.totals.now();
         });
     }
 
     /// The statistics of the whole run, whatever was reset.
     pub(super) fn statistics(&self) -> Statistics {
-        self.collect(false).totals.of_run()
+        let mut collector = self.collect(false);
+        Statistics { counters: self.counters.readings(false), ..collector.totals.of_run() }
     }
 
     /// Turns all later actions away, and takes in the earlier ones.
@@ -70,6 +91,8 @@ impl Recorder {
             let (mut collector, mut horizon) = (self.collect(false), lock(&self.horizon));
             collector.totals.advance(horizon.0);
             (collector.has_finished, *horizon) = (true, (collector.totals.now().0, true));
+            self.read_counters(&mut collector, false);
+            self.counters.finish();
         });
     }
 }

@@ -20,6 +20,11 @@ impl Handles {
         self.0.fetch_add(1, Relaxed);
     }
 
+    /// For an explicit call, which has one, under its slot's lock. Says whether it was still there.
+    pub(super) fn take(&self) -> bool {
+        (self.0.load(Relaxed) == 1, self.0.store(0, Relaxed)).0
+    }
+
     /// Says whether it was the last.
     #[inline(always)]
     pub(super) fn remove(&self) -> bool {

@@ -5,7 +5,7 @@
 
 use super::Recorder;
 use super::lane::{Action, State};
-use super::slots::{GENERATION, Slot};
+use super::slots::{GENERATION, Slot, is_explicit};
 use super::threads::Wait;
 use crate::record::SectionId;
 
@@ -46,12 +46,20 @@ impl Slot {
 }
 
 impl Recorder {
-    /// A new call has one handle, and keeps its parent open.
+    /// A new call shares its parent's trace. If it `is_own`, it has one handle, and keeps a parent that is a span open.
     #[inline(always)]
-    pub(super) fn count_first_handle(&self, slot: &Slot, parent: u64) {
-        slot.handles.start();
-        if parent != 0 {
-            self.find(parent).inspect(|parent| parent.add_handle());
+    pub(super) fn adopt(&self, slot: &Slot, parent: u64, is_own: bool) {
+        if is_own {
+            slot.handles.start();
+        }
+        if parent != 0
+            && !is_explicit(parent)
+            && let Some(parent) = self.find(parent)
+        {
+            parent.fix_trace();
+            if is_own {
+                parent.add_handle();
+            }
         }
     }
 
@@ -68,7 +76,7 @@ impl Recorder {
 
     #[inline(always)]
     fn release_ancestors(&self, mut key: u64) {
-        while let Some(slot) = self.find(key).filter(|slot| key != 0 && slot.handles.remove()) {
+        while let Some(slot) = self.find(key).filter(|slot| key != 0 && !is_explicit(key) && slot.handles.remove()) {
             key = self.close_any(slot, key, true);
         }
     }
@@ -82,8 +90,18 @@ impl Recorder {
         });
     }
 
-    /// The id of the calling thread's current span.
-    pub(crate) fn current(&self) -> Option<u64> {
+    /// The id of the calling thread's current span, whatever explicit calls it is in.
+    pub(crate) fn current_span(&self) -> Option<u64> {
+        self.in_own_lane(Wait::Never, |lane| {
+            let mut action = self.lanes.hold(lane)?;
+            let frames = action.state().times.frames().iter().rev().take_while(|frame| frame.extra.unrecorded == 0);
+            frames.filter(|frame| !frame.is_re_entry()).map(|frame| frame.extra.key).find(|&key| !is_explicit(key))
+        })
+    }
+
+    /// The key of the calling thread's current call.
+    #[inline(never)]
+    pub(crate) fn current_call(&self) -> Option<u64> {
         self.in_own_lane(Wait::Never, |lane| self.lanes.hold(lane)?.state().current().map(|frame| frame.extra.key))
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Pool;
 use super::batch::{self, Batch, Chunk, HEADER, Header, kind};
 use super::lane::PROMPT_ENTRY;
-use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId, Timestamp};
+use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId, Timestamp, TraceContext};
 
 /// A creation younger than this may still be joined by its entry. The margin is for clock skew.
 const JOINABLE_CREATION: u64 = 2 * PROMPT_ENTRY;
@@ -137,6 +137,8 @@ impl Merger {
                 }
                 if at == chunk.len() && chunks.len() == 1 && may_be_joined(&header, payload) {
                     self.held.push(Held { lane, header, entry: chunk[start..].to_vec() });
+                } else if header.kind == kind::REMOTE_PARENT {
+                    remote_parent(header.call, payload, &mut out);
                 } else {
                     out(&record(&header, payload, ThreadId(thread), keys));
                 }
@@ -156,8 +158,16 @@ fn release(held: &Held, thread: u32, keys: &[Arc<str>], out: &mut dyn FnMut(&Rec
     }
 }
 
+#[cold]
+fn remote_parent(call: CallId, payload: &[u8], out: &mut dyn FnMut(&Record<'_>)) {
+    if let Some(context) = str::from_utf8(payload).ok().and_then(TraceContext::from_text) {
+        out(&Record::RemoteParent { call, context: &context });
+    }
+}
+
 fn refers_to(header: &Header, payload: &[u8], call: CallId) -> bool {
-    header.call == call || (matches!(header.kind, kind::BEGIN | kind::FOLLOWS) && batch::word(payload, 0) == call.0)
+    header.call == call
+        || (matches!(header.kind, kind::BEGIN | kind::PAST_BEGIN | kind::FOLLOWS) && batch::word(payload, 0) == call.0)
 }
 
 #[inline(always)]
@@ -165,7 +175,7 @@ fn record<'a>(header: &Header, payload: &'a [u8], thread: ThreadId, keys: &'a [A
     let &Header { kind, id, time, call } = header;
     let (time, section) = (Timestamp(time), id.checked_sub(1).map(SectionId));
     match kind {
-        kind::BEGIN => {
+        kind::BEGIN | kind::PAST_BEGIN => {
             let parent = match batch::word(payload, 0) {
                 batch::ROOT => Parent::Root,
                 batch::LOST_PARENT => Parent::Lost,
@@ -173,7 +183,7 @@ fn record<'a>(header: &Header, payload: &'a [u8], thread: ThreadId, keys: &'a [A
             };
             let (entered, time) = match batch::word(payload, 1) {
                 batch::NOT_ENTERED => (false, time),
-                entry => (true, Timestamp(entry)),
+                entry => (kind == kind::BEGIN, Timestamp(entry)),
             };
             let fields = Fields { keys, bytes: payload.get(16..).unwrap_or_default() };
             Record::Begin { call, section: SectionId(id), parent, thread, time, entered, fields }

@@ -9,20 +9,25 @@ mod batch;
 mod collector;
 mod count;
 mod declarations;
+mod explicit;
 mod handles;
 mod lane;
 mod lanes;
 mod merge;
 mod outputs;
 mod pool;
+mod sampling;
 mod slots;
 mod sync;
 mod threads;
+mod traces;
 mod usual;
 mod worker;
 
-use std::sync::atomic::AtomicU64;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::SystemTime;
 
 use crossbeam_queue::SegQueue;
 
@@ -33,21 +38,28 @@ pub(crate) use outputs::{Failure, Output};
 pub(crate) use pool::Pool;
 pub(crate) use slots::Slot;
 pub(crate) use threads::{is_muted, muted};
-pub(crate) use worker::{Delivery, Worker};
+pub(crate) use worker::{Delivery, Pace, Worker};
 
-use crate::os::Clock;
-use crate::record::Timestamp;
+use crate::counters::Counters;
+use crate::os::{self, Clock};
+use crate::record::{Process, RunId, Timestamp};
 use crate::stats::{Shared, Sheet};
 
 pub(crate) struct Recorder {
     this: Weak<Recorder>,
     clock: Clock,
+    run: RunId,
     start: Timestamp,
+    start_time: SystemTime,
     gamma: f64,
     lanes: lanes::Lanes<lane::State, Sheet, batch::Batch>,
     idle_lanes: Mutex<threads::IdleLanes>,
     slots: slots::Slots,
     pub(crate) declarations: Declarations,
+    pub(crate) counters: Counters,
+    remotes: traces::Remotes,
+    /// Whether any thread has begun an explicit call.
+    has_explicit: AtomicBool,
     /// `None` when there is no output, so that only statistics are kept.
     pool: Option<Pool>,
     collector: Mutex<collector::Collector>,
@@ -61,12 +73,24 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(clock: Clock, gamma: f64, statistics_budget: usize, pool: Option<Pool>) -> Arc<Recorder> {
-        let start = Timestamp(clock.now());
+    pub(crate) fn new(
+        clock: Clock,
+        gamma: f64,
+        statistics_budget: usize,
+        pool: Option<Pool>,
+        counters: Counters,
+    ) -> Arc<Recorder> {
+        let (start, start_time) = (Timestamp(clock.now()), SystemTime::now());
+        let half = |salt: u8| u128::from(RandomState::new().hash_one((salt, std::process::id(), start_time)));
         Arc::new_cyclic(|this| Recorder {
             this: this.clone(),
             clock,
+            run: RunId(half(0) << 64 | half(1)),
             start,
+            start_time,
+            counters,
+            remotes: Default::default(),
+            has_explicit: AtomicBool::new(false),
             gamma,
             lanes: lanes::Lanes::new(),
             idle_lanes: Mutex::default(),
@@ -80,6 +104,19 @@ impl Recorder {
             next_call: AtomicU64::new(1),
             next_rank: AtomicU64::new(1),
         })
+    }
+
+    pub(crate) fn process(&self) -> Process {
+        let Recorder { run, start, start_time, gamma, .. } = *self;
+        Process {
+            run,
+            pid: std::process::id(),
+            name: os::process_name(),
+            build: os::build_id(),
+            start,
+            start_time,
+            gamma,
+        }
     }
 
     #[inline]

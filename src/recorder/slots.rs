@@ -26,11 +26,28 @@ const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 }
 const SHARDS: usize = 256;
 /// The bits from here up tell apart the ids that have had one slot.
 pub(super) const GENERATION: u64 = (SHARDS as u64) << SHARD_SHIFT;
+/// Set in the key of an explicit call. No table of spans grows to where this is a bit of an index.
+const EXPLICIT: u64 = 1 << (SHARD_SHIFT - 1);
 const FIRST_LEVEL: usize = 64;
 /// Each is four times as large as the one before.
 const LEVELS: usize = 12;
 /// No `tracing` id is zero.
 const EMPTY: u64 = 0;
+
+/// The key of an explicit call, from a number that is never used again. `salt` tells one recorder's from another's.
+pub(super) fn explicit_key(serial: u64, lane: u32, salt: u64) -> u64 {
+    // Spans fill the shards from the other end.
+    let shard = (SHARDS - 1 - lane as usize % SHARDS) as u64;
+    (serial % EXPLICIT)
+        | EXPLICIT
+        | shard << SHARD_SHIFT
+        | salt.wrapping_add(serial / EXPLICIT).wrapping_mul(GENERATION)
+}
+
+#[inline(always)]
+pub(super) fn is_explicit(key: u64) -> bool {
+    key & EXPLICIT != 0
+}
 
 /// What is known of an open call, under its slot's lock.
 #[derive(Clone, Copy, Debug)]
@@ -46,12 +63,21 @@ pub(super) struct Live {
     pub(super) parent: u64,
     /// Whether an older open call with the same id is waiting for this slot.
     pub(super) shadows: bool,
+    pub(super) has_remote: bool,
 }
 
 impl Default for Live {
     fn default() -> Live {
         let section = SectionId(0);
-        Live { call: Call::new(section, 0), base: section, section, lane: 0, parent: 0, shadows: false }
+        Live {
+            call: Call::new(section, 0),
+            base: section,
+            section,
+            lane: 0,
+            parent: 0,
+            shadows: false,
+            has_remote: false,
+        }
     }
 }
 
@@ -67,6 +93,8 @@ pub(crate) struct Slot {
     call: AtomicU64,
     /// Whether the call's Begin was dropped.
     lost: AtomicBool,
+    /// Whether its trace id is in use, by a child or by whoever has taken its context.
+    is_trace_fixed: AtomicBool,
     /// For the subscriber: the span's clones and open children.
     pub(super) handles: Handles,
     /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
@@ -110,6 +138,19 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub(super) fn fix_trace(&self) {
+        // Children on other threads must not take the cache line from each other.
+        if !self.is_trace_fixed() {
+            self.is_trace_fixed.store(true, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_trace_fixed(&self) -> bool {
+        self.is_trace_fixed.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(super) fn free(&self) {
         self.key.store(EMPTY, Relaxed);
     }
@@ -132,6 +173,7 @@ impl Slot {
     pub(super) fn open(&self, key: u64, call: CallId, lost: bool, time: u64) {
         self.call.store(call.0, Relaxed);
         self.lost.store(lost, Relaxed);
+        self.is_trace_fixed.store(false, Relaxed);
         self.mentioned.store(time << 1, Relaxed);
         self.key.store(key, Relaxed);
     }

@@ -119,14 +119,15 @@ impl Recorder {
             lane: state.index,
             parent,
             shadows: false,
+            has_remote: false,
         };
         state.previous = Previous::created(id).in_batch();
         slot.open(key, id, false, time);
         drop(live);
         if given.is_none() {
             state.keys.pop();
-            self.count_first_handle(slot, parent);
         }
+        self.adopt(slot, parent, given.is_none());
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };
         if !action.write(self, Need::Optional, header, [parent_word, batch::NOT_ENTERED], fields) {
             unlikely();

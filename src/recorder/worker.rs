@@ -1,16 +1,15 @@
 //! The thread that takes records from all lanes and gives them to the outputs.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::merge::{Merger, Urgency};
 use super::outputs::Outputs;
+use super::sampling::Samples;
 use super::{Failure, Output, Pool, Recorder, is_muted, lock, muted};
-use crate::os;
-use crate::record::{Process, Record, RunId, Statistics, Timestamp};
+use crate::record::{Process, Record, Statistics, Timestamp};
 use crate::stats::Catalog;
 
 /// Statistics, and an idle program's watermarks, matter only to a run that is killed: the second show for how long its
@@ -21,6 +20,13 @@ fn distance(so_far: u64) -> Duration {
 
 /// While records pour in, the worker collects this often, when they are still in the cache.
 const BUSY_INTERVAL: Duration = Duration::from_millis(2);
+
+/// How often the worker does its jobs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    pub(crate) flush: Duration,
+    pub(crate) sample: Duration,
+}
 
 /// What has reached the outputs so far.
 #[derive(Clone, Debug, Default)]
@@ -53,18 +59,13 @@ pub(crate) struct Worker {
 
 impl Worker {
     /// `recorder` has a pool.
-    pub(crate) fn spawn(recorder: Arc<Recorder>, outputs: Vec<Output>, interval: Duration) -> io::Result<Worker> {
-        let (mailbox, pid, start_time) = (Arc::new(Mailbox::default()), std::process::id(), SystemTime::now());
-        let half = |salt: u8| u128::from(RandomState::new().hash_one((salt, pid, start_time)));
-        let (run, name) = (RunId(half(0) << 64 | half(1)), os::process_name());
-        let process =
-            Process { run, pid, name, build: os::build_id(), start: recorder.start, start_time, gamma: recorder.gamma };
-
+    pub(crate) fn spawn(recorder: Arc<Recorder>, outputs: Vec<Output>, pace: Pace) -> io::Result<Worker> {
+        let (mailbox, process) = (Arc::new(Mailbox::default()), recorder.process());
         let (theirs, shared) = (mailbox.clone(), recorder.clone());
         let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
             if let Some(pool) = &shared.pool {
                 let _farewell = Farewell(pool, &theirs);
-                muted(|| Rounds::new(&shared, pool, outputs).run(&process, &theirs, interval));
+                muted(|| Rounds::new(&shared, pool, outputs, pace).run(&process, &theirs, pace.flush));
             }
         })?;
         recorder.pool.as_ref().inspect(|pool| pool.set_worker(join.thread().clone()));
@@ -113,6 +114,7 @@ struct Rounds<'a> {
     pool: &'a Pool,
     outputs: Outputs,
     merger: Merger,
+    samples: Samples,
     catalog: Catalog,
     keys: Vec<Arc<str>>,
     written: u64,
@@ -128,12 +130,13 @@ struct Rounds<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    fn new(recorder: &'a Recorder, pool: &'a Pool, outputs: Vec<Output>) -> Self {
+    fn new(recorder: &'a Recorder, pool: &'a Pool, outputs: Vec<Output>, pace: Pace) -> Self {
         Rounds {
             recorder,
             pool,
             outputs: Outputs::new(outputs),
             merger: Merger::default(),
+            samples: Samples::new(pace.sample),
             catalog: Catalog::default(),
             keys: Vec::new(),
             written: 0,
@@ -164,17 +167,38 @@ impl<'a> Rounds<'a> {
             let failure = self.outputs.failure.clone();
             requests.delivery = Delivery { written_records: self.written, lost_records: self.lost, failure };
             requests.flushes_done = flushes;
-            // A sink may have used this thread's wake-up for a wait of its own, so the reasons are checked too.
-            let is_wanted = requests.finish || requests.flushes_asked > flushes || self.pool.wants_collecting();
             drop(requests);
             match urgency {
                 Urgency::Finish => return,
                 Urgency::Flush => mailbox.answered.notify_all(),
                 Urgency::Routine => {}
             }
-            if !is_wanted {
-                std::thread::park_timeout(pause.saturating_sub(started.elapsed()));
+            self.rest(mailbox, started, pause);
+        }
+    }
+
+    /// Takes the samples that fall between two rounds.
+    fn rest(&mut self, mailbox: &Mailbox, started: Instant, pause: Duration) {
+        // A sink may have used this thread's wake-up for a wait of its own, so the reasons are checked too.
+        let is_wanted = |pool: &Pool| {
+            let requests = lock(&mailbox.requests);
+            requests.finish || requests.flushes_asked > requests.flushes_done || pool.wants_collecting()
+        };
+        while !is_wanted(self.pool) {
+            let (to_round, to_sample) = (pause.saturating_sub(started.elapsed()), self.samples.due - Instant::now());
+            // A sample that is nearly due with the round waits for it.
+            if to_round <= to_sample.saturating_add(self.samples.slack()) {
+                return std::thread::park_timeout(to_round);
             }
+            std::thread::park_timeout(to_sample);
+            self.sample(false);
+        }
+    }
+
+    fn sample(&mut self, is_final: bool) {
+        if let Some((time, values)) = self.samples.take(self.recorder, is_final) {
+            self.declare();
+            self.outputs.write(&Record::Samples { time, values: &values });
         }
     }
 
@@ -206,6 +230,8 @@ impl<'a> Rounds<'a> {
         if self.lost > lost {
             self.outputs.write(&Record::Lost { time: Timestamp(now), total: self.lost });
         }
+        self.samples.note_round(self.written + self.lost > written + lost);
+        self.sample(is_final);
         if let Some(statistics) = statistics {
             self.outputs.write(&Record::Statistics(&Statistics { sequence: self.stored, is_final, ..statistics }));
             (self.stored, self.stored_records) = (self.stored + 1, written + lost);
@@ -224,6 +250,7 @@ impl<'a> Rounds<'a> {
     fn declare(&mut self) {
         let known = self.catalog.lens();
         self.recorder.declarations.update(&mut self.catalog, Some(&mut self.keys));
+        self.recorder.update_counters(&mut self.catalog.counters);
         self.catalog.records_since(known).for_each(|record| self.outputs.write(&record));
     }
 }

@@ -46,7 +46,7 @@ impl CounterStats {
 pub(super) fn of(readings: Vec<(CounterId, Reading)>, catalog: &Catalog) -> Vec<CounterStats> {
     let mut all = HashMap::<u32, CounterStats>::new();
     for (id, Reading { value, histogram }) in readings {
-        let Some(counter) = catalog.counter(id).filter(|counter| !matches!(counter.origin, Origin::Section(_))) else {
+        let Some(counter) = catalog.counter(id).filter(|counter| counter.origin != Origin::Section) else {
             continue;
         };
         // A core's number is never above its id, unless the capture is damaged.

@@ -86,7 +86,8 @@ impl Replay {
     #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
         // A call that is reported after the fact ends in the future, if it took longer than the clock has run.
-        if !matches!(record, Record::End { exits: false, .. }) {
+        // And a sample can be ahead of the timeline.
+        if !matches!(record, Record::End { exits: false, .. } | Record::Samples { .. }) {
             self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
         }
         match *record {

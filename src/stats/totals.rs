@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::time::Duration;
 
 use super::Shared;
 use super::average::{Averages, RUN, SINCE_RESET};
@@ -13,6 +14,7 @@ use crate::record::{
 #[derive(Debug, Default)]
 struct Total {
     counts: Counts,
+    calls: u64,
     /// Of wall, and of interval.
     extents: [Extent; 2],
     buckets: [Vec<(u16, u64)>; 2],
@@ -20,6 +22,9 @@ struct Total {
 
 impl Total {
     fn add(&mut self, which: usize, extent: &Extent, buckets: &[(u16, u64)]) {
+        if which == WALL {
+            self.calls += buckets.iter().map(|&(_, count)| count).sum::<u64>();
+        }
         self.extents[which].merge(extent);
         merge_buckets(&mut self.buckets[which], buckets);
     }
@@ -128,6 +133,18 @@ impl Totals {
         for threads in self.averages.iter_mut().flat_map(|(_, both)| both) {
             threads.running.values_mut().chain([&mut threads.ended]).for_each(Averages::reset);
         }
+    }
+
+    /// The calls, the busy time and the self time of each section over the whole run, which is quick to tell.
+    pub(crate) fn sums(&self) -> impl Iterator<Item = (SectionId, u64, Duration, Duration)> {
+        self.run.sections.iter().map(|(section, Total { counts, calls, .. })| {
+            let busy = counts.busy.read(self.now);
+            (section, *calls, busy, busy.saturating_sub(counts.child.read(self.now)))
+        })
+    }
+
+    pub(crate) fn lost_records(&self) -> u64 {
+        self.run.lost_records
     }
 
     pub(crate) fn of_run(&mut self) -> Statistics {

@@ -93,7 +93,7 @@ impl Directory {
         let own = RECORD_BYTES + name.len() + description.len() + units.as_ref().map_or(0, String::len) + 3 * 8 + 8;
         let bytes = self.bytes + own + new_records * (RECORD_BYTES + LONGEST_TEXT + 16);
         // The sections' counters leave room for the program's.
-        let share = if matches!(counter.origin, Origin::Section(_)) { 2 } else { 1 };
+        let share = if counter.origin == Origin::Section { 2 } else { 1 };
         self.bytes = Some(bytes).filter(|&bytes| bytes + RECORD_BYTES <= MAX_DATA_LENGTH as usize / share)?;
 
         let category = match self.categories.get(&counter.category) {

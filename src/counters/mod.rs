@@ -1,0 +1,27 @@
+//! Numbers that are followed over time: rows read, queue lengths, request sizes.
+//!
+//! An event's field feeds a counter if its name has one of four prefixes, as with `tracing-opentelemetry`. Where that is
+//! too slow, or a counter needs a unit or a description, [register](crate::Handle::counter) it.
+//!
+//! ```
+//! # use tracing_subscriber::prelude::*;
+//! # let (layer, guard) = tracing_timeline::builder().build()?;
+//! # let _default = tracing_subscriber::registry().with(layer).set_default();
+//! tracing::info!(monotonic_counter.rows = 42, histogram.row_bytes = 310, gauge.load = 0.5, counter.queued = -1);
+//!
+//! let sent = guard.counter("sent").with_unit("B").delta()?;
+//! sent.add(1500); // one atomic operation
+//!
+//! assert_eq!(guard.snapshot().counter("rows").unwrap().value, 42.into());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod built_in;
+mod cell;
+mod handles;
+mod registry;
+
+pub(crate) use built_in::{STALE_HANDLES, Sums, UNRECORDED};
+pub(crate) use cell::Fed;
+pub use handles::{Absolute, CounterBuilder, CounterError, Delta, Level};
+pub(crate) use registry::Counters;
