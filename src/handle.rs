@@ -10,6 +10,7 @@ use tracing_core::span::Id;
 use crate::Error;
 use crate::counters::CounterBuilder;
 use crate::intake::Intake;
+use crate::live::{Client, LiveSummary};
 use crate::profiler::TimelineProfiler;
 use crate::record::{TraceContext, TraceContextError};
 use crate::recorder::{Delivery, Worker};
@@ -27,6 +28,7 @@ use crate::stats::Snapshot;
 pub struct Handle {
     intake: Arc<Intake>,
     worker: Option<Arc<Worker>>,
+    live: Option<Arc<Client>>,
 }
 
 impl Handle {
@@ -108,7 +110,15 @@ impl Handle {
     ///
     /// Only a span that was made in the last 2 ms and not entered yet stays behind, since its Begin is not known.
     pub fn flush(&self) -> Result<Summary, Error> {
-        Summary::of(self.worker.as_deref().map(Worker::flush))
+        self.summary(self.worker.as_deref().map(Worker::flush))
+    }
+
+    fn summary(&self, delivery: Option<Delivery>) -> Result<Summary, Error> {
+        let Delivery { written_records, lost_records, failure } = delivery.unwrap_or_default();
+        match failure {
+            Some(failure) => Err(Error::Output { output: failure.output, error: failure.error }),
+            None => Ok(Summary { written_records, lost_records, live: self.live.as_deref().map(Client::summary) }),
+        }
     }
 }
 
@@ -130,8 +140,12 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub(crate) fn new(intake: Arc<Intake>, worker: Option<Worker>, report: bool) -> Guard {
-        Guard { handle: Handle { intake, worker: worker.map(Arc::new) }, report, has_ended: false }
+    pub(crate) fn new(intake: Arc<Intake>, worker: Option<Worker>, live: Option<Client>, report: bool) -> Guard {
+        Guard {
+            handle: Handle { intake, worker: worker.map(Arc::new), live: live.map(Arc::new) },
+            report,
+            has_ended: false,
+        }
     }
 
     /// A handle for other threads.
@@ -148,10 +162,11 @@ impl Guard {
         self.has_ended = true;
         self.handle.intake.finish(on_purpose);
         let delivery = self.handle.worker.as_deref().map(Worker::finish);
+        self.handle.live.as_deref().inspect(|live| live.finish());
         if self.report {
             let _ = writeln!(std::io::stderr(), "{}", self.snapshot());
         }
-        Summary::of(delivery)
+        self.summary(delivery)
     }
 }
 
@@ -180,14 +195,6 @@ pub struct Summary {
     pub written_records: u64,
     /// Dropped because the buffers were at their budget. The statistics still count their calls.
     pub lost_records: u64,
-}
-
-impl Summary {
-    fn of(delivery: Option<Delivery>) -> Result<Summary, Error> {
-        let Delivery { written_records, lost_records, failure } = delivery.unwrap_or_default();
-        match failure {
-            Some(failure) => Err(Error::Output { output: failure.output, error: failure.error }),
-            None => Ok(Summary { written_records, lost_records }),
-        }
-    }
+    /// What the live link has sent, if there is one.
+    pub live: Option<LiveSummary>,
 }

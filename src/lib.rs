@@ -56,6 +56,7 @@ pub mod packet;
 pub mod profiler;
 pub mod record;
 mod recorder;
+mod sink;
 pub mod stats;
 mod subscriber;
 

@@ -15,6 +15,14 @@ impl Builder {
             self = self.with_file(path);
         }
         Variables { builder: self, get: &get }
+            .apply(
+                "LIVE",
+                |text| Ok(text.to_owned()),
+                |builder, address| match switch(&address) {
+                    Ok(false) => Builder { live: None, ..builder },
+                    _ => builder.with_live(address),
+                },
+            )
             .apply("FILTER", |text| Ok(text.to_owned()), Builder::with_filter)
             .apply("EVENT_TYPES", event_types, Builder::with_event_types)
             .apply("FIELDS", switch, Builder::with_fields)
@@ -178,6 +186,7 @@ mod tests {
             ("GROUP_LIMIT", "x"),
             ("EVENT_TYPES", "default,operator"),
             ("EVENT_TYPES", "512"),
+            ("LIVE", "somewhere"),
             ("SAMPLE_PERIOD", "10us"),
         ]) {
             let message = with(&[(name, value)]).error.unwrap().to_string();

@@ -2,6 +2,7 @@
 
 mod env;
 mod file;
+mod live;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use crate::counters::Counters;
 use crate::intake::{FieldRules, Filter, Intake, Sites};
+use crate::live::Address;
 use crate::record::{EventMask, Sampler, Sink};
 use crate::recorder::{Output, Pace, Pool, Recorder, Worker};
 use crate::{Clock, Error, Guard, Layer, Subscriber};
@@ -45,6 +47,7 @@ const DEFAULT_GAMMA: f64 = 0.85;
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
     file: Option<PathBuf>,
+    live: Option<Address>,
     sinks: Vec<Output>,
     filter: Filter,
     event_types: EventMask,
@@ -70,6 +73,7 @@ impl Default for Builder {
     fn default() -> Builder {
         Builder {
             file: None,
+            live: None,
             sinks: Vec::new(),
             filter: Filter::default(),
             event_types: EventMask::ALL,
@@ -258,16 +262,18 @@ impl Builder {
             return Err(error);
         }
         let file = self.file.as_deref().map(file::create).transpose()?;
-        let outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
-        let pool = (!outputs.is_empty()).then(|| Pool::new(self.buffer_budget, self.lossless));
+        let mut outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
+        let pool = (!outputs.is_empty() || self.live.is_some()).then(|| Pool::new(self.buffer_budget, self.lossless));
         let recorder =
             Recorder::new(self.clock, self.gamma, self.statistics_budget, pool, Counters::new(&self.sections));
+        let (live, output) = self.live.map(|address| live::connect(address, &recorder)).transpose()?.unzip();
+        outputs.extend(output);
         let pace = Pace { flush: self.flush_interval, sample: self.sample_period.unwrap_or(self.flush_interval) };
         let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, pace));
         let worker = worker.transpose().map_err(Error::Spawn)?;
         let sites = Sites::new(self.filter, self.event_types, self.fields, self.group_by, self.group_limit);
         let intake = Arc::new(Intake::new(recorder, sites, self.sampler));
-        Ok((intake.clone(), Guard::new(intake, worker, self.report)))
+        Ok((intake.clone(), Guard::new(intake, worker, live, self.report)))
     }
 }
 

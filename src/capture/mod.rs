@@ -18,7 +18,7 @@ mod compact;
 mod counters;
 mod declaration;
 mod error;
-mod packets;
+pub(crate) mod packets;
 mod reader;
 mod source;
 mod writer;

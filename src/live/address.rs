@@ -45,6 +45,21 @@ impl Address {
         runtime.map_or_else(temporary, |folder| folder.join("tracing-timeline")).join("live.sock")
     }
 
+    /// Fails if this system can never connect there.
+    pub(crate) fn check(&self) -> std::io::Result<()> {
+        match self {
+            Address::Tcp(_) => Ok(()),
+            #[cfg(unix)]
+            Address::Unix(path) => std::os::unix::net::SocketAddr::from_pathname(path).map(drop),
+            #[cfg(unix)]
+            Address::Local => Address::Unix(Address::local_path()).check(),
+            #[cfg(target_os = "linux")]
+            Address::Gatord => Ok(()),
+            #[cfg(not(target_os = "linux"))]
+            _ => Err(std::io::Error::other(format!("this system has no socket such as `{self}`; use TCP"))),
+        }
+    }
+
     /// Fails unless the folder of [`Address::local_path`] is the user's alone. Another user could have made it first.
     pub(crate) fn check_local_folder() -> std::io::Result<()> {
         Address::local_path().parent().map_or(Ok(()), crate::os::check_private_folder)

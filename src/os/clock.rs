@@ -32,6 +32,10 @@ impl Clock {
         Clock(Source::System)
     }
 
+    pub(crate) fn is_manual(&self) -> bool {
+        matches!(self.0, Source::Manual(_))
+    }
+
     pub(crate) fn now(&self) -> u64 {
         match &self.0 {
             Source::Ticks | Source::System => system::now(),

@@ -8,6 +8,8 @@ mod user;
 
 pub(crate) use clock::ThreadClock;
 pub use clock::{Clock, ManualClock};
-pub(crate) use system::{build_id, prefer_huge_pages, prefetch_for_write, process_name, thread_id, warn};
+pub(crate) use system::{
+    block_broken_pipe_signal, build_id, prefer_huge_pages, prefetch_for_write, process_name, thread_id, warn,
+};
 pub(crate) use usage::{HAS_USAGE, usage};
 pub(crate) use user::{check_private_folder, user_id};

@@ -75,6 +75,18 @@ pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {
     }
 }
 
+/// Makes the calling thread's writes to a closed pipe or socket fail, even in a program that `SIGPIPE` would end.
+pub(crate) fn block_broken_pipe_signal() {
+    #[cfg(unix)]
+    // SAFETY: the set is initialised before it is used, and only this thread's mask changes.
+    unsafe {
+        let mut set = std::mem::MaybeUninit::<libc::sigset_t>::uninit();
+        libc::sigemptyset(set.as_mut_ptr());
+        libc::sigaddset(set.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut());
+    }
+}
+
 pub(crate) fn process_name() -> String {
     let path = std::env::current_exe().unwrap_or_default();
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -8,7 +8,7 @@ const PLACES: usize = 64;
 
 /// Ids count up and most calls end soon, so the low bits of an id nearly always find it. Only a call that is still open
 /// when its place is needed again moves to a hash map.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct CallMap<V> {
     recent: Box<[Option<(CallId, V)>; PLACES]>,
     older: HashMap<CallId, V>,
@@ -28,6 +28,13 @@ impl<V> CallMap<V> {
             self.older.extend(place.take());
         }
         &mut place.insert((call, value)).1
+    }
+
+    pub(crate) fn get(&self, call: CallId) -> Option<&V> {
+        match &self.recent[call.0 as usize % PLACES] {
+            Some((known, value)) if *known == call => Some(value),
+            _ => self.older.get(&call),
+        }
     }
 
     #[inline(always)]
@@ -54,6 +61,11 @@ impl<V> CallMap<V> {
             place if place.as_ref().is_some_and(|(known, _)| *known == call) => *place = None,
             _ => drop(self.older.remove(&call)),
         }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (CallId, &V)> {
+        let recent = self.recent.iter().flatten().map(|(call, value)| (call, value));
+        recent.chain(&self.older).map(|(&call, value)| (call, value))
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = (CallId, V)> {

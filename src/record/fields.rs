@@ -164,6 +164,27 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// Brings a copy of the stream's names up to date.
+    #[inline]
+    pub(crate) fn update_keys(self, known: &mut Vec<Arc<str>>) {
+        if let Some(new @ [_, ..]) = self.keys.get(known.len()..) {
+            known.extend_from_slice(new);
+        }
+    }
+
+    /// Adds these to encoded fields, in place of those of the same names. So a span that records for ever takes no more
+    /// memory.
+    pub(crate) fn replace_in(self, encoded: &mut Vec<u8>) {
+        let mut at = 0;
+        while let Some(mut rest) = encoded.get(at..)
+            && let Some((key, ..)) = Fields::take(&mut rest)
+        {
+            let end = encoded.len() - rest.len();
+            if self.indexed().any(|(replaced, _)| replaced == key) { drop(encoded.drain(at..end)) } else { at = end }
+        }
+        encoded.extend_from_slice(self.bytes);
+    }
+
     /// Decodes one field into its key's index, its value, and whether that was cut.
     #[inline]
     pub(crate) fn take(bytes: &mut &'a [u8]) -> Option<(usize, Value<'a>, bool)> {

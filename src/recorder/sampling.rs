@@ -1,13 +1,12 @@
 //! Reading the counters, with those that follow from the statistics.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::collector::Collector;
 use super::{Recorder, lock};
 use crate::counters::{Counters, Sums};
-use crate::record::{Counter, CounterId, Number, Timestamp};
+use crate::record::{CounterId, Number, Timestamp};
 
 /// Collecting from many threads and sections takes long, so samples spend at most one part in this many on it.
 const COLLECTING_SHARE: u32 = 50;
@@ -44,11 +43,6 @@ impl Recorder {
         }
         self.read_counters(&mut collector, true);
         (Timestamp(self.now()), self.counters.values(), is_due)
-    }
-
-    /// Brings a copy of the counters' declarations up to date. The caller is muted.
-    pub(crate) fn update_counters(&self, known: &mut Vec<Arc<Counter>>) {
-        self.counters.update(known);
     }
 }
 

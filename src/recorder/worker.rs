@@ -9,6 +9,7 @@ use super::merge::{Merger, Urgency};
 use super::outputs::Outputs;
 use super::sampling::Samples;
 use super::{Failure, Output, Pool, Recorder, is_muted, lock, muted};
+use crate::os;
 use crate::record::{Process, Record, Statistics, Timestamp};
 use crate::stats::Catalog;
 
@@ -63,6 +64,7 @@ impl Worker {
         let (mailbox, process) = (Arc::new(Mailbox::default()), recorder.process());
         let (theirs, shared) = (mailbox.clone(), recorder.clone());
         let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
+            os::block_broken_pipe_signal();
             if let Some(pool) = &shared.pool {
                 let _farewell = Farewell(pool, &theirs);
                 muted(|| Rounds::new(&shared, pool, outputs, pace).run(&process, &theirs, pace.flush));
@@ -250,7 +252,7 @@ impl<'a> Rounds<'a> {
     fn declare(&mut self) {
         let known = self.catalog.lens();
         self.recorder.declarations.update(&mut self.catalog, Some(&mut self.keys));
-        self.recorder.update_counters(&mut self.catalog.counters);
+        self.recorder.counters.update(&mut self.catalog.counters);
         self.catalog.records_since(known).for_each(|record| self.outputs.write(&record));
     }
 }

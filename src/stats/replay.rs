@@ -8,8 +8,8 @@ use tracing_core::Level;
 
 use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
 use crate::record::{
-    CallId, CallMap, CounterId, Field, FieldWriter, Fields, Number, Process, Reading, Record, SectionId, Sink,
-    Statistics, ThreadId, Timestamp,
+    CallId, CallMap, CounterId, Field, Fields, Number, Process, Reading, Record, SectionId, Sink, Statistics, ThreadId,
+    Timestamp,
 };
 
 /// Works out the statistics of one run from its records, in memory that follows the number of open calls.
@@ -150,7 +150,7 @@ impl Replay {
             return;
         }
         if !given.is_empty() {
-            self.learn_keys(given);
+            given.update_keys(&mut self.keys);
         }
         let times = self.threads.get(thread);
         let open = self
@@ -166,27 +166,10 @@ impl Replay {
         }
     }
 
-    #[inline]
-    fn learn_keys(&mut self, fields: Fields<'_>) {
-        if let Some(new @ [_, ..]) = fields.keys.get(self.keys.len()..) {
-            self.keys.extend_from_slice(new);
-        }
-    }
-
-    /// Keeps only the latest value of each name, so a span that records for ever takes no more memory.
+    #[inline(never)]
     fn replace_fields(&mut self, id: CallId, new: Fields<'_>) {
-        self.learn_keys(new);
-        let Some(open) = self.calls.get_mut(id) else { return };
-        let mut merged = self.spare.pop().unwrap_or_default();
-        merged.clear();
-        for (key, field) in (Fields { keys: &self.keys, bytes: &open.fields }).indexed() {
-            if new.indexed().all(|(replaced, _)| replaced != key) {
-                FieldWriter::put(&mut merged, key as u32, field.value, field.cut);
-            }
-        }
-        merged.extend_from_slice(new.bytes);
-        let old = std::mem::replace(&mut open.fields, merged);
-        self.spare.extend((old.capacity() > 0).then_some(old));
+        new.update_keys(&mut self.keys);
+        self.calls.get_mut(id).into_iter().for_each(|open| new.replace_in(&mut open.fields));
     }
 
     #[inline(never)]

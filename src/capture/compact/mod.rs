@@ -3,7 +3,6 @@
 mod block;
 mod declarations;
 mod decode;
-mod mend;
 mod read;
 mod write;
 

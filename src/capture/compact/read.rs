@@ -4,11 +4,10 @@ use std::io::Read;
 
 use super::block::{self, Header};
 use super::decode::{Decoded, Decoder};
-use super::mend::Mender;
 use super::{MAGIC, VERSION};
 use crate::capture::source::Source;
 use crate::capture::{ReadError, ReadErrorKind};
-use crate::record::Record;
+use crate::record::{Mender, Record};
 
 const FILE_HEADER: usize = MAGIC.len() + size_of::<u32>();
 
@@ -71,7 +70,7 @@ impl<R: Read> Reader<R> {
                     self.mender.mend(record);
                 }
                 Some(Decoded::Declaration) => {
-                    if self.decoder.declaration().is_some_and(|record| self.mender.admits(&record)) {
+                    if self.decoder.declaration().is_some_and(|mut record| self.mender.admit(&mut record)) {
                         return Ok(self.decoder.declaration());
                     }
                 }

@@ -25,9 +25,14 @@ fn damaged(problem: &str) -> Box<ReadErrorKind> {
 }
 
 /// A record that is complete, without what it borrows from the assembler.
+#[derive(Clone, Copy)]
 pub(super) enum Whole {
     Plain(Record<'static>),
     Declaration,
+    /// A live link has been activated again, and declares everything anew.
+    Restart,
+    /// A declaration that an earlier activation has made.
+    Repeat,
 }
 
 /// What has been collected for the next record.
@@ -64,7 +69,10 @@ pub(super) struct Assembler {
     /// What the last record borrows.
     fields: Vec<u8>,
     declaration: Option<Declaration>,
-    has_started: bool,
+    run: Option<RunId>,
+    /// Whether the stream is a live link's.
+    pub(super) is_live: bool,
+    has_restarted: bool,
     has_finished: bool,
 }
 
@@ -117,7 +125,7 @@ impl Assembler {
             },
         };
         if whole.is_some() {
-            if !self.has_started {
+            if self.run.is_none() {
                 return Err(damaged("a record comes before the process is declared"));
             }
             let pending = &mut self.pending;
@@ -314,11 +322,16 @@ impl Assembler {
 
     fn process(&mut self, start: Timestamp) -> Checked<Whole> {
         self.required::<u64>(key::FORMAT)?;
-        if std::mem::replace(&mut self.has_started, true) {
-            return Err(damaged("a second run starts; were two files joined?"));
-        }
         let run = u128::from_str_radix(&self.required::<String>(key::RUN)?, 16)
             .map_err(|_| damaged("the run id is malformed"))?;
+        match self.run.replace(RunId(run)) {
+            None => {}
+            Some(known) if known.0 == run && self.is_live => {
+                (self.has_restarted, self.plain) = (true, CallMap::default());
+                return Ok(Whole::Restart);
+            }
+            Some(_) => return Err(damaged("a second run starts; were two files joined?")),
+        }
         let start_time = SystemTime::UNIX_EPOCH + long_duration(self.required::<u64>(key::START_TIME)?.into());
         let (pid, name, gamma) =
             (self.required(well_known::PROCESS_ID)?, self.required(NAME)?, self.required(key::GAMMA)?);
@@ -340,6 +353,9 @@ impl Assembler {
     }
 
     fn section(&mut self, id: u64) -> Checked<Whole> {
+        if self.has_restarted && id < self.sections.into() {
+            return Ok(Whole::Repeat);
+        }
         if id != u64::from(self.sections) || id >= MOST_DECLARATIONS as u64 {
             return Err(damaged("a section is out of order, or beyond the limit of 1,048,576"));
         }
@@ -353,6 +369,9 @@ impl Assembler {
 
     fn event_site(&mut self, class: Guid) -> Checked<Whole> {
         let id = EventId(self.required(key::EVENT)?);
+        if self.has_restarted && self.classes.get(&class) == Some(&id) {
+            return Ok(Whole::Repeat);
+        }
         if id.0 as usize != self.classes.len()
             || id.0 as usize >= MOST_DECLARATIONS
             || self.classes.insert(class, id).is_some()
@@ -364,6 +383,9 @@ impl Assembler {
 
     fn counter(&mut self) -> Checked<Whole> {
         let counter = self.texts(key::COUNTER).find_map(counters::read_counter);
+        if self.has_restarted && counter.as_ref().is_some_and(|counter| counter.id.0 < self.counters) {
+            return Ok(Whole::Repeat);
+        }
         let counter =
             counter.filter(|counter| counter.id.0 == self.counters && (self.counters as usize) < MOST_DECLARATIONS);
         let counter = counter.ok_or_else(|| damaged("a counter is malformed or out of order"))?;

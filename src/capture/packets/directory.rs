@@ -167,12 +167,9 @@ impl Directory {
         self.channels.get(usize::from(uid)).is_some_and(|channel| channel.is_listed)
     }
 
-    /// Makes the next deltas count from these values.
-    pub(crate) fn skip_to(&mut self, values: &[(CounterId, Number)]) {
+    /// What is left over of each delta waits until its counter is sampled again.
+    pub(crate) fn postpone_leftovers(&mut self) {
         self.owed.clear();
-        for (id, value) in values {
-            self.channels.get_mut(id.0 as usize).into_iter().for_each(|channel| channel.sent = whole(*value));
-        }
     }
 
     /// The sample of these counters, and of those that have a delta left over. `None` if there are none.

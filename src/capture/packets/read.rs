@@ -2,13 +2,13 @@
 
 use std::io::Read;
 
-use super::assemble::Assembler;
+use super::assemble::{Assembler, Whole};
 use super::framing::undecodable;
-use super::{INFO, MAX_DATA_LENGTH, PacketReader};
+use super::{INFO, LIVE, MAX_DATA_LENGTH, PacketReader};
 use crate::capture::source::Source;
 use crate::capture::{ReadError, ReadErrorKind};
 use crate::packet::{Header, Message, MessageLayout, Packet};
-use crate::record::Record;
+use crate::record::{Mender, Record};
 
 pub(in crate::capture) struct Reader<R> {
     packets: PacketReader<R>,
@@ -16,6 +16,8 @@ pub(in crate::capture) struct Reader<R> {
     at: usize,
     layout: MessageLayout,
     assembler: Assembler,
+    /// Joins the activations of a live link.
+    mender: Mender,
 }
 
 impl<R: Read> Reader<R> {
@@ -25,6 +27,7 @@ impl<R: Read> Reader<R> {
             at: 0,
             layout: MessageLayout::DEFAULT,
             assembler: Assembler::default(),
+            mender: Mender::default(),
         }
     }
 
@@ -34,7 +37,10 @@ impl<R: Read> Reader<R> {
 
     #[inline]
     pub(in crate::capture) fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
-        loop {
+        'records: loop {
+            if let Some(record) = self.mender.queue.pop() {
+                return Ok(self.assembler.record(Whole::Plain(record)));
+            }
             let source = &self.packets.source;
             let packet = &source.bytes()[..self.packets.len];
             while let Some(bytes @ [_, ..]) = packet.get(self.at..) {
@@ -42,8 +48,13 @@ impl<R: Read> Reader<R> {
                     Message::decode(self.layout, bytes).map_err(|error| undecodable(source, self.at, error))?;
                 let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
                 self.at += len;
-                if let Some(whole) = whole {
-                    return Ok(self.assembler.record(whole));
+                match whole {
+                    None => {}
+                    Some(whole) if !self.assembler.is_live => return Ok(self.assembler.record(whole)),
+                    Some(whole) if is_new_declaration(&mut self.mender, &self.assembler, whole) => {
+                        return Ok(self.assembler.record(whole));
+                    }
+                    Some(_) => continue 'records,
                 }
             }
             if !self.next_packet()? {
@@ -69,11 +80,35 @@ impl<R: Read> Reader<R> {
                 (self.layout, self.at) = (timeline.layout(), Header::LEN);
                 return Ok(true);
             }
-            Some(_) => {
+            Some((_, packet)) => {
+                if let Packet::StreamMetadata(metadata) = packet {
+                    self.assembler.is_live = metadata.software_version.ends_with(LIVE);
+                }
                 self.packets.longest = MAX_DATA_LENGTH;
                 return Ok(true);
             }
         };
         Err(self.packets.source.error(0, problem))
     }
+}
+
+/// Takes the next record of a live link. The mender queues what is to be given out for any but a declaration.
+///
+/// Entries end where an activation does. A call that is still open at the next one is entered again there, and one that
+/// ended between the two stays open.
+fn is_new_declaration(mender: &mut Mender, assembler: &Assembler, whole: Whole) -> bool {
+    match (whole, assembler.record(whole)) {
+        (Whole::Restart, _) => mender.gap(),
+        (Whole::Declaration, Some(Record::ThreadStart { thread, .. })) if mender.has_thread(thread) => {}
+        (Whole::Declaration, Some(mut record)) => return mender.admit(&mut record),
+        (Whole::Plain(Record::Begin { call, thread, time, entered, .. }), _) if mender.is_open(call) => {
+            entered.then(|| mender.mend(Record::Enter { call, thread, time: time.max(mender.gap_time()) }));
+        }
+        (Whole::Plain(Record::Enter { call, thread, time }), _) => {
+            mender.mend(Record::Enter { call, thread, time: time.max(mender.gap_time()) });
+        }
+        (Whole::Plain(record), _) => mender.mend(record),
+        _ => {}
+    }
+    false
 }

@@ -14,7 +14,7 @@ const PACKET: usize = 256 << 10;
 pub(super) const LONGEST_LABEL: usize = 32 << 10;
 
 pub(super) struct Stream<W> {
-    output: W,
+    pub(super) output: W,
     /// The packet being filled, from its header on.
     packet: Box<[u8]>,
     len: usize,

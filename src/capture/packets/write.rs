@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::names::{LOST_PARENT, PROCESS, class, guid, key, tag};
 use super::stream::{LONGEST_LABEL, Stream};
-use super::{Directory, INFO, MAX_DATA_LENGTH, VERSION, labels, statistics};
+use super::{Directory, INFO, LIVE, MAX_DATA_LENGTH, VERSION, labels, statistics};
 use crate::capture::counters;
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, MessageDirectory, Packet, RelationshipKind, StreamMetadata};
@@ -18,7 +18,7 @@ use crate::record::{
     Record, Section, Statistics, ThreadId, Timestamp,
 };
 
-pub(in crate::capture) struct Writer<W> {
+pub(crate) struct Writer<W> {
     stream: Stream<W>,
     /// For the text of one label.
     text: String,
@@ -32,13 +32,14 @@ pub(in crate::capture) struct Writer<W> {
     /// The thread of events that belong to the whole process.
     main_thread: ThreadId,
     has_lost_parent: bool,
-    directory: Directory,
+    /// `None` on a live link, whose own thread sends the metadata and the counter packets.
+    directory: Option<Directory>,
     /// The time of the process's start, for records that have none.
     start: Timestamp,
 }
 
 impl<W: Write> Writer<W> {
-    pub(in crate::capture) fn new(output: W) -> Self {
+    pub(crate) fn new(output: W) -> Self {
         Writer {
             stream: Stream::new(output),
             text: String::new(),
@@ -48,17 +49,25 @@ impl<W: Write> Writer<W> {
             plain: CallMap::default(),
             main_thread: ThreadId(0),
             has_lost_parent: false,
-            directory: Directory::default(),
+            directory: Some(Directory::default()),
             start: Timestamp(0),
         }
     }
 
-    pub(in crate::capture) fn flush(&mut self) -> io::Result<()> {
+    pub(crate) fn for_live_link(output: W) -> Self {
+        Writer { directory: None, ..Writer::new(output) }
+    }
+
+    pub(crate) fn output(&mut self) -> &mut W {
+        &mut self.stream.output
+    }
+
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.stream.flush()
     }
 
     #[inline(never)]
-    pub(in crate::capture) fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+    pub(crate) fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields } => {
                 let (entity, parent) = (guid(tag::CALL, call.0), self.parent(parent, thread, time));
@@ -174,14 +183,13 @@ impl<W: Write> Writer<W> {
                 self.property(guid(tag::CALL, call.0), key::CONTEXT, context.to_text());
             }
             Record::Counter(counter) => {
-                self.directory.add(counter);
+                self.directory.iter_mut().for_each(|directory| directory.add(counter));
                 self.of_process(class::COUNTER, self.start, key::COUNTER, counters::write_counter(counter));
             }
             Record::Samples { time, values } => self.samples(time, values),
             Record::Watermark { time } => self.stream.happen(PROCESS, class::WATERMARK, time, self.main_thread),
             Record::Finish { time } => {
-                self.send_directory();
-                self.directory.last_captures(time).for_each(|capture| self.stream.packet(&capture));
+                self.captures(|directory| directory.last_captures(time).collect());
                 self.stream.happen(PROCESS, END_OF_LIFE, time, self.main_thread);
             }
             Record::Begin { .. }
@@ -202,25 +210,22 @@ impl<W: Write> Writer<W> {
     /// The exact values go on the timeline, and what 32 bits hold of them in a capture packet, for Arm's tools.
     fn samples(&mut self, time: Timestamp, values: &[(CounterId, Number)]) {
         self.of_process(class::SAMPLES, time, key::VALUES, counters::write_samples(values));
-        self.send_directory();
-        self.directory.changes(time, values).iter().for_each(|capture| self.stream.packet(capture));
+        self.captures(|directory| Vec::from_iter(directory.changes(time, values)));
     }
 
-    fn send_directory(&mut self) {
-        self.directory.if_grown().iter().for_each(|directory| self.stream.packet(directory));
+    /// Writes them after the directory, if that has grown.
+    fn captures(&mut self, make: impl FnOnce(&mut Directory) -> Vec<Packet<'static>>) {
+        if let Some(directory) = &mut self.directory {
+            directory.if_grown().into_iter().chain(make(directory)).for_each(|packet| self.stream.packet(&packet));
+        }
     }
 
     fn process(&mut self, process: &Process) {
-        let mut process_name = String::new();
-        labels::escape(&mut process_name, single_label(&process.name));
-        self.stream.packet(&Packet::StreamMetadata(StreamMetadata {
-            max_data_length: MAX_DATA_LENGTH,
-            process_id: process.pid,
-            info: INFO.to_owned(),
-            software_version: format!("{INFO} {}", env!("CARGO_PKG_VERSION")),
-            process_name,
-            ..StreamMetadata::default()
-        }));
+        if self.directory.is_some() {
+            self.stream.packet(&metadata(process, false));
+        }
+        // A live link starts again at each activation, and only its serial numbers go on.
+        (self.keys, self.classes, self.threads, self.plain, self.has_lost_parent) = Default::default();
         self.stream.packet(&Packet::MessageDirectory(MessageDirectory::default()));
 
         well_known::MESSAGES.into_iter().for_each(|message| self.stream.message(message));
@@ -316,6 +321,20 @@ impl<W: Write> Writer<W> {
         self.text = text;
         self.stream.happened(PROCESS, event, class::STATISTICS);
     }
+}
+
+/// The first packet of a file or, with `is_live`, of a connection.
+pub(crate) fn metadata(process: &Process, is_live: bool) -> Packet<'static> {
+    let mut process_name = String::new();
+    labels::escape(&mut process_name, single_label(&process.name));
+    Packet::StreamMetadata(StreamMetadata {
+        max_data_length: MAX_DATA_LENGTH,
+        process_id: process.pid,
+        info: INFO.to_owned(),
+        software_version: format!("{INFO} {}{}", env!("CARGO_PKG_VERSION"), if is_live { LIVE } else { "" }),
+        process_name,
+        ..StreamMetadata::default()
+    })
 }
 
 /// As much of `text` as is sure to fit one label once it is escaped.

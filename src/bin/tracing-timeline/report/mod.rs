@@ -11,6 +11,8 @@ use std::path::PathBuf;
 
 use tracing_timeline::stats::{Replay, Report, Run, SectionStats, SortKey};
 
+pub use text::screen;
+
 use crate::input::Input;
 use crate::{Failure, tell};
 
@@ -53,7 +55,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Sort {
+pub enum Sort {
     #[value(name = "self")]
     SelfTime,
     Busy,
@@ -70,7 +72,7 @@ enum Sort {
 }
 
 impl Sort {
-    fn key(self) -> SortKey {
+    pub fn key(self) -> SortKey {
         match self {
             Sort::SelfTime => SortKey::SelfTime,
             Sort::Busy => SortKey::Busy,

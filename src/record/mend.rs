@@ -1,32 +1,33 @@
-//! Keeps a stream well formed across a block that had to be skipped.
+//! Keeps a stream well formed where some of its records are missing.
 
 use foldhash::HashSet;
 
-use crate::record::{CallId, CallMap, Parent, Record, ThreadId, Timestamp};
+use super::{CallId, CallMap, Parent, Record, ThreadId, Timestamp};
 
 /// Follows which calls are open and entered, so that after a gap it knows what the records can still refer to.
 #[derive(Default)]
-pub(super) struct Mender {
+pub(crate) struct Mender {
     open: CallMap<()>,
     entries: Vec<(CallId, ThreadId)>,
     threads: HashSet<ThreadId>,
     latest: Timestamp,
     has_gap: bool,
+    gap_time: Timestamp,
     /// What the recorder has lost, and what has been skipped or dropped here.
     recorded_loss: u64,
-    pub(super) own_loss: u64,
+    pub(crate) own_loss: u64,
     told_loss: u64,
     /// Records to give out before the next one from the file, the first at the end.
-    pub(super) queue: Vec<Record<'static>>,
+    pub(crate) queue: Vec<Record<'static>>,
 }
 
 impl Mender {
-    pub(super) fn has_gap(&self) -> bool {
+    pub(crate) fn has_gap(&self) -> bool {
         self.has_gap
     }
 
     /// Nothing says when the entries that were going on have ended, so they end here, and no time is invented.
-    pub(super) fn gap(&mut self) {
+    pub(crate) fn gap(&mut self) {
         let time = self.latest;
         self.queue.extend(self.entries.drain(..).map(|(call, thread)| Record::Exit {
             call,
@@ -34,11 +35,16 @@ impl Mender {
             time,
             stray: false,
         }));
-        self.has_gap = true;
+        (self.has_gap, self.gap_time) = (true, time);
+    }
+
+    /// When the last gap began.
+    pub(crate) fn gap_time(&self) -> Timestamp {
+        self.gap_time
     }
 
     /// The record that tells of loss that is new since the last one.
-    pub(super) fn loss(&mut self) -> Option<Record<'static>> {
+    pub(crate) fn loss(&mut self) -> Option<Record<'static>> {
         let total = self.recorded_loss.saturating_add(self.own_loss);
         (std::mem::replace(&mut self.told_loss, total) < total).then_some(Record::Lost { time: self.latest, total })
     }
@@ -56,7 +62,7 @@ impl Mender {
 
     /// Follows a record of a stream that has had no gap.
     #[inline(always)]
-    pub(super) fn follow(&mut self, record: &Record<'_>) {
+    pub(crate) fn follow(&mut self, record: &Record<'_>) {
         match *record {
             Record::Begin { call, thread, time, entered, .. } => {
                 self.open.insert(call, ());
@@ -82,46 +88,74 @@ impl Mender {
         }
     }
 
-    /// Whether a record that borrows from its reader can be given out. One that cannot is counted.
-    pub(super) fn admits(&mut self, record: &Record<'_>) -> bool {
-        let is_orphan =
-            matches!(*record, Record::RemoteParent { call, .. } if self.has_gap && self.open.get_mut(call).is_none());
-        self.own_loss = self.own_loss.saturating_add(is_orphan.into());
-        !is_orphan
+    /// A record is left out on purpose, so that later ones may have to be too.
+    pub(crate) fn drop_one(&mut self) {
+        (self.has_gap, self.own_loss) = (true, self.own_loss.saturating_add(1));
+    }
+
+    /// Takes the count from a `Lost` record that is not given out.
+    pub(crate) fn note_loss(&mut self, record: &Record<'_>) {
+        if let Record::Lost { total, .. } = *record {
+            self.recorded_loss = total;
+        }
+    }
+
+    pub(crate) fn is_open(&self, call: CallId) -> bool {
+        self.open.get(call).is_some()
+    }
+
+    pub(crate) fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads.contains(&thread)
+    }
+
+    /// Follows a record, and makes it fit what came before. One that cannot be made to is counted, and must be dropped.
+    #[inline]
+    pub(crate) fn admit(&mut self, record: &mut Record<'_>) -> bool {
+        if self.has_gap && !self.fit(record) {
+            self.own_loss = self.own_loss.saturating_add(1);
+            return false;
+        }
+        self.follow(record);
+        if let Record::Lost { total, .. } = record {
+            *total = self.told_loss;
+        }
+        true
+    }
+
+    fn fit(&self, record: &mut Record<'_>) -> bool {
+        match record {
+            Record::Begin { parent, .. } => {
+                if matches!(*parent, Parent::Call(call) if !self.is_open(call)) {
+                    *parent = Parent::Lost;
+                }
+                true
+            }
+            Record::Enter { call, .. } | Record::RemoteParent { call, .. } => self.is_open(*call),
+            Record::Exit { call, thread, .. } => self.entries.contains(&(*call, *thread)),
+            Record::End { call, thread, exits, .. } => {
+                *exits &= self.entries.contains(&(*call, *thread));
+                self.is_open(*call)
+            }
+            Record::Add { call, .. } => call.is_none_or(|call| self.is_open(call)),
+            Record::FollowsFrom { call, cause } => self.is_open(*call) && self.is_open(*cause),
+            _ => true,
+        }
     }
 
     /// After a gap: follows a record, and queues what is to be given out in its place.
-    pub(super) fn mend(&mut self, mut record: Record<'static>) {
-        let mut is_open = |call: CallId| self.open.get_mut(call).is_some();
-        let (is_sound, thread) = match &mut record {
-            Record::Begin { parent, thread, .. } => {
-                if matches!(*parent, Parent::Call(call) if !is_open(call)) {
-                    *parent = Parent::Lost;
-                }
-                (true, Some(*thread))
-            }
-            Record::Enter { call, thread, .. } => (is_open(*call), Some(*thread)),
-            Record::Exit { call, thread, .. } => (self.entries.contains(&(*call, *thread)), Some(*thread)),
-            Record::End { call, thread, exits, .. } => {
-                *exits &= self.entries.contains(&(*call, *thread));
-                (is_open(*call), Some(*thread))
-            }
-            Record::Add { call, thread, .. } => (call.is_none_or(is_open), Some(*thread)),
-            Record::FollowsFrom { call, cause } => (is_open(*call) && is_open(*cause), None),
-            Record::ThreadEnd { thread, .. } => (true, Some(*thread)),
-            _ => (true, None),
+    pub(crate) fn mend(&mut self, mut record: Record<'static>) {
+        let thread = match record {
+            Record::Begin { thread, .. } | Record::Enter { thread, .. } | Record::Exit { thread, .. } => Some(thread),
+            Record::End { thread, .. } | Record::Add { thread, .. } | Record::ThreadEnd { thread, .. } => Some(thread),
+            _ => None,
         };
-        if !is_sound {
-            self.own_loss = self.own_loss.saturating_add(1);
+        let unknown = thread.filter(|&thread| !self.has_thread(thread));
+        if !self.admit(&mut record) {
             return;
         }
-        let start = thread.filter(|&thread| self.threads.insert(thread));
+        self.threads.extend(unknown.filter(|_| !matches!(record, Record::ThreadEnd { .. })));
         let start =
-            start.map(|thread| Record::ThreadStart { thread, time: record.time().unwrap_or_default(), name: None });
-        self.follow(&record);
-        if let Record::Lost { total, .. } = &mut record {
-            *total = self.told_loss;
-        }
+            unknown.map(|thread| Record::ThreadStart { thread, time: record.time().unwrap_or_default(), name: None });
         let loss = matches!(record, Record::Watermark { .. } | Record::Finish { .. }).then(|| self.loss()).flatten();
         self.queue.extend([Some(record), start, loss].into_iter().flatten());
     }
