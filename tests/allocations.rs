@@ -91,7 +91,7 @@ each_way! {
             (guard.snapshot(), BYTES.load(Relaxed) - before)
         };
         let ((own, large), (shared, small)) = (measure(usize::MAX), measure(1 << 20));
-        assert_eq!((&shared, support::figures(&own, "call[7]").calls()), (&own, 96));
+        assert_eq!((&shared.sections, support::figures(&own, "call[7]").calls()), (&own.sections, 96));
         assert!(large > 8 << 20 && small < 4 << 20, "{large} {small}");
     }
 

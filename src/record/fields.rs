@@ -123,10 +123,17 @@ pub struct Field<'a> {
     pub cut: bool,
 }
 
+impl Field<'_> {
+    /// The value as text, with `…` after one that was cut.
+    pub fn text(&self) -> String {
+        format!("{}{}", self.value, if self.cut { "…" } else { "" })
+    }
+}
+
 /// Shows `name=value`, and `…` after a value that was cut.
 impl fmt::Display for Field<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}{}", self.name, self.value, if self.cut { "…" } else { "" })
+        write!(f, "{}={}", self.name, self.text())
     }
 }
 

@@ -1,8 +1,9 @@
 //! The counters of a snapshot.
 
 use std::collections::HashMap;
+use std::fmt;
 
-use super::{Catalog, Snapshot};
+use super::{Catalog, Escaped, Snapshot};
 use crate::record::{Counter, CounterId, CounterKind, Histogram, Number, Origin, Reading};
 
 /// One counter of a [`Snapshot`].
@@ -42,6 +43,35 @@ impl CounterStats {
     }
 }
 
+/// Its name and its value for people: times the multiplier, with the unit, and with a histogram's main figures.
+impl fmt::Display for CounterStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Counter { name, unit, multiplier, .. } = &self.counter;
+        let show = |value: Number| match value {
+            Number::Int(_) if *multiplier == 1.0 => value.to_string(),
+            _ => six_digits(value.as_f64() * multiplier),
+        };
+        write!(f, "{}: ", Escaped(name))?;
+        match &self.histogram {
+            Some(all) if all.count() > 0 => {
+                let [p50, p99] = [50.0, 99.0].map(|percent| all.percentile(percent).into());
+                let [min, mean, p50, p99, max] = [all.min(), all.mean().into(), p50, p99, all.max()].map(show);
+                write!(f, "{} samples, min {min}, mean {mean}, p50 {p50}, p99 {p99}, max {max}", all.count())?;
+            }
+            _ if self.counter.kind == CounterKind::Histogram => write!(f, "{} samples", self.value)?,
+            _ => f.write_str(&show(self.value))?,
+        }
+        unit.iter().try_for_each(|unit| write!(f, " {}", Escaped(unit)))?;
+        let cores: Vec<String> = self.cores.iter().copied().map(show).collect();
+        if cores.is_empty() { Ok(()) } else { write!(f, " (by core: {})", cores.join(", ")) }
+    }
+}
+
+fn six_digits(value: f64) -> String {
+    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-4..1e15).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
+}
+
 /// Joins the cores of each counter, and leaves out the sections' own.
 pub(super) fn of(readings: Vec<(CounterId, Reading)>, catalog: &Catalog) -> Vec<CounterStats> {
     let mut all = HashMap::<u32, CounterStats>::new();
@@ -73,6 +103,17 @@ impl Snapshot {
     /// The first counter with this name.
     pub fn counter(&self, name: &str) -> Option<&CounterStats> {
         self.counters.iter().find(|counter| counter.name() == name)
+    }
+
+    /// The counters that the program keeps, without the built-in ones.
+    pub fn own_counters(&self) -> impl Iterator<Item = &CounterStats> {
+        self.counters.iter().filter(|stats| stats.counter.origin == Origin::Program)
+    }
+
+    /// The whole value of a built-in counter, if there is one of this name.
+    pub fn built_in(&self, name: &str) -> Option<u64> {
+        let is_it = |stats: &&CounterStats| stats.counter.origin == Origin::BuiltIn && stats.name() == name;
+        if let Number::Int(value) = self.counters.iter().find(is_it)?.value { value.try_into().ok() } else { None }
     }
 
     pub(super) fn merge_counters(&mut self, other: &Snapshot) {

@@ -4,6 +4,7 @@
 //! of its records. Both use the same arithmetic, so they give the same counts and times.
 
 mod average;
+mod breakdown;
 mod buckets;
 mod budget;
 mod calls;
@@ -14,11 +15,13 @@ mod replay;
 mod run;
 mod sheet;
 mod snapshot;
+mod spread;
 mod table;
 mod text;
 mod totals;
 
 pub(crate) use average::unlikely;
+pub use breakdown::{Breakdown, BreakdownRow, Grouping, Reported};
 pub(crate) use budget::Shared;
 pub(crate) use calls::{Call, Frame, Starts, ThreadTimes};
 pub(crate) use catalog::Catalog;
@@ -27,6 +30,7 @@ pub use replay::Replay;
 pub use run::{OpenCall, Report, Run, Source};
 pub(crate) use sheet::Sheet;
 pub use snapshot::{EventCount, SectionStats, Snapshot, SortKey};
+pub use spread::Spread;
 pub use table::Table;
 pub use text::{Escaped, Rate, Readable};
 pub(crate) use totals::Totals;

@@ -8,7 +8,7 @@ use tracing_core::Level;
 
 use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
 use crate::record::{
-    CallId, CallMap, CounterId, Field, Fields, Number, Process, Reading, Record, SectionId, Sink, Statistics, ThreadId,
+    CallId, CallMap, CounterId, Fields, Number, Process, Reading, Record, SectionId, Sink, Statistics, ThreadId,
     Timestamp,
 };
 
@@ -241,14 +241,13 @@ impl Replay {
         let open_calls = self.calls.into_entries().filter_map(|(call, open)| {
             let section = self.catalog.section(open.call.section)?;
             let fields = Fields { keys: &self.keys, bytes: &open.fields };
-            let text = |field: Field<'_>| format!("{}{}", field.value, if field.cut { "…" } else { "" });
             Some(OpenCall {
                 call,
                 callsite: section.callsite.clone(),
                 group: section.group.clone(),
                 thread: open.thread,
                 age: self.totals.now().since(Timestamp(open.call.begin)),
-                fields: fields.iter().map(|field| (field.name.to_owned(), text(field))).collect(),
+                fields: fields.iter().map(|field| (field.name.to_owned(), field.text())).collect(),
             })
         });
         let mut open_calls: Vec<OpenCall> = open_calls.collect();

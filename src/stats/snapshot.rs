@@ -223,6 +223,7 @@ impl Snapshot {
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.table().fmt(f)?;
+        self.own_counters().try_for_each(|counter| write!(f, "\n{counter}"))?;
         self.table().warnings().iter().try_for_each(|warning| write!(f, "\n{warning}"))
     }
 }

@@ -108,7 +108,17 @@ impl<'a> Table<'a> {
             "{lost} timeline records were lost. To keep them, raise TRACING_TIMELINE_BUFFER_BUDGET, narrow \
              TRACING_TIMELINE_FILTER, or set TRACING_TIMELINE_LOSSLESS=1."
         );
-        strays.chain((lost > 0).then_some(loss)).collect()
+        let faults = [
+            ("timeline.stale_handles", "end(s) of explicit events were ignored: the handle had ended, or never begun."),
+            (
+                "timeline.unrecorded",
+                "explicit event(s) or counter value(s) were beyond a limit, or no fit for their counter.",
+            ),
+        ];
+        let faults = faults.into_iter().filter_map(|(name, text)| {
+            self.snapshot.built_in(name).filter(|&count| count > 0).map(|count| format!("{count} {text}"))
+        });
+        strays.chain(faults).chain((lost > 0).then_some(loss)).collect()
     }
 
     /// Lines up any cells as this table does its own: the first column to the left, the others to the right.
@@ -139,7 +149,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Each section's label, with as much of its target, and then its line, as tells it from its namesakes.
+/// Each section's label, with as much of its target, its type and its line as tells it from its namesakes.
 fn distinct_labels(sections: &[&SectionStats]) -> Vec<String> {
     let qualified = |section: &SectionStats, step: usize| {
         let (label, target) = (section.label(), &section.callsite.target);
@@ -149,16 +159,17 @@ fn distinct_labels(sections: &[&SectionStats]) -> Vec<String> {
             0 => label,
             1 => format!("{module}::{label}"),
             2 => format!("{target}::{label}"),
-            3 => format!("{label}:{line}"),
+            3 => format!("{label} ({})", section.callsite.event_type),
+            4 => format!("{label}:{line}"),
             _ => format!("{target}::{label}:{line}"),
         }
     };
     let mut uses = HashMap::<(usize, String), usize>::new();
-    for (section, step) in sections.iter().flat_map(|section| (0..4).map(move |step| (section, step))) {
+    for (section, step) in sections.iter().flat_map(|section| (0..5).map(move |step| (section, step))) {
         *uses.entry((step, qualified(section, step))).or_default() += 1;
     }
     let label = |section: &&SectionStats| {
-        let step = (0..4).find(|&step| uses[&(step, qualified(section, step))] == 1).unwrap_or(4);
+        let step = (0..5).find(|&step| uses[&(step, qualified(section, step))] == 1).unwrap_or(5);
         Escaped(qualified(section, step)).to_string()
     };
     sections.iter().map(label).collect()

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tracing::field::Empty;
 use tracing::{error, info, info_span};
-use tracing_timeline::record::Figures;
+use tracing_timeline::profiler::{EventType, Profiler};
+use tracing_timeline::record::{Figures, TraceContext};
 
 use crate::support::{Actor, Outcome, Rig, Way, convert, enter, exit, ns, timeline};
 
@@ -39,6 +40,19 @@ fn everything(way: Way) -> Outcome {
     other.run(move || exit(&task));
     step();
     info!(parent: None, a = true, b = u64::MAX, c = -1, d = u128::MAX, e = i128::MIN, f = 0.1, g = &[0u8, 255][..], h = ?Some(1), "values");
+    let remote = TraceContext::new(u128::MAX, 7, true).unwrap().with_tracestate("a=1");
+    rig.guard.set_parent(&info_span!("served"), &remote).unwrap();
+    let profiler = rig.guard.profiler();
+    let operator = profiler.begin_event("CONV_2D", EventType::OperatorInvoke, 3, 1);
+    profiler.add_elapsed_event("gpu", EventType::DelegateOperatorInvoke, ns(500), 0, 0);
+    profiler.add_event("prepare", EventType::Telemetry, 1 << 32 | 2, -1, 0);
+    profiler.add_event_with_data("model", EventType::TelemetrySettings, &[("threads", 4.into())]);
+    step();
+    profiler.end_event_with(operator, 4, 0);
+    info!(monotonic_counter.rows = u64::MAX, counter.queued = -2, gauge.load = 0.1, histogram.size = 300, "counted");
+    let cycles = rig.guard.counter("Zyklen µ").with_device("gpu", 2).with_counter_set("pmu", 1).with_unit("1/s");
+    cycles.with_multiplier(0.5).delta_per_core().unwrap()[1].add(8);
+    step();
     let lost = info_span!("lost", text = "x".repeat(20_000));
     info_span!(parent: &lost, "orphan").in_scope(step);
     drop((lost, other));
@@ -67,8 +81,9 @@ fn describe(path: &Path) -> String {
     });
     let events =
         stored.events.iter().map(|event| format!("{} {} {}", event.callsite.level, event.callsite.name, event.count));
+    let counters = stored.own_counters().chain(run.replayed.own_counters()).map(ToString::to_string);
     let end = format!("complete={} lost={} open={}\n", run.complete, stored.lost_records, run.open_calls.len());
-    lines.into_iter().chain(sections).chain(events).chain([end]).collect::<Vec<_>>().join("\n")
+    lines.into_iter().chain(sections).chain(events).chain(counters).chain([end]).collect::<Vec<_>>().join("\n")
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_input;
+mod breakdown;
 mod convert;
 mod dump;
 mod mini_redis;

@@ -4,6 +4,8 @@
 mod support;
 
 mod control;
+mod counters;
+mod explicit;
 mod fields;
 mod filters;
 mod groups;
@@ -13,5 +15,7 @@ mod loss;
 mod model;
 mod numbers;
 mod outputs;
+mod profilers;
+mod propagation;
 mod races;
 mod structure;

@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use tracing_timeline::capture::Reader;
-use tracing_timeline::record::{CallId, Fields, Parent, Record, ThreadId};
+use tracing_timeline::record::{CallId, Fields, Parent, Record, SectionId, ThreadId};
 use tracing_timeline::stats::{Replay, Run};
 
 struct Open {
     name: String,
+    /// A parent that it keeps open.
     parent: Option<CallId>,
+    is_explicit: bool,
     children: usize,
     inside: Vec<ThreadId>,
     latest: u64,
@@ -18,6 +20,7 @@ struct Open {
 #[derive(Default)]
 struct Checker {
     sections: Vec<String>,
+    explicit: HashSet<SectionId>,
     events: Vec<String>,
     open: HashMap<CallId, Open>,
     seen: HashSet<CallId>,
@@ -77,6 +80,7 @@ impl Checker {
         match *record {
             Record::Section(section) => {
                 let group = section.group.as_ref().map(|group| format!("[{group}]")).unwrap_or_default();
+                self.explicit.extend((section.callsite.target == "profiler").then_some(section.id));
                 self.sections.push(format!("{}{group}", section.callsite.name));
             }
             Record::EventSite(site) => self.events.push(site.callsite.name.clone()),
@@ -86,12 +90,16 @@ impl Checker {
             Record::Watermark { .. } => assert!(time > std::mem::replace(&mut self.watermark, time)),
             Record::Begin { call, section, parent, thread, entered, fields, .. } => {
                 assert!(self.seen.insert(call), "a call id is used twice");
-                self.on_thread(thread, time);
+                let is_explicit = self.explicit.contains(&section);
+                if entered || !is_explicit {
+                    self.on_thread(thread, time);
+                }
                 let (parent, under) = match parent {
                     Parent::Root => (None, String::new()),
                     Parent::Call(parent) => {
-                        self.call(parent).children += 1;
-                        (Some(parent), format!("<{}", self.call(parent).name))
+                        let holds = !is_explicit && !self.call(parent).is_explicit;
+                        self.call(parent).children += usize::from(holds);
+                        (holds.then_some(parent), format!("<{}", self.call(parent).name))
                     }
                     _ => (None, "<lost".to_owned()),
                 };
@@ -99,7 +107,7 @@ impl Checker {
                 let line = format!("{} {name}{under} @{time}{}", if entered { "begin" } else { "made" }, list(fields));
                 self.open.insert(
                     call,
-                    Open { name, parent, children: 0, inside: vec![thread; entered.into()], latest: time },
+                    Open { name, parent, is_explicit, children: 0, inside: vec![thread; entered.into()], latest: time },
                 );
                 return Some(line);
             }
@@ -133,6 +141,15 @@ impl Checker {
                 let under = call.map(|call| format!("<{}", self.call(call).name)).unwrap_or_default();
                 let name = event.map_or("record", |event| &self.events[event.get() as usize]);
                 return Some(format!("add {name}{under} @{time}{}", list(fields)));
+            }
+            Record::RemoteParent { call, context, .. } => {
+                assert_eq!(self.call(call).children, 0, "a remote parent comes after a child");
+                return Some(format!(
+                    "remote {} {} {}",
+                    self.call(call).name,
+                    context.traceparent(),
+                    context.tracestate()
+                ));
             }
             Record::FollowsFrom { call, cause, .. } => {
                 return Some(format!("follows {} {}", self.call(call).name.clone(), self.call(cause).name));

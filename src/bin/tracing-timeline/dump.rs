@@ -20,7 +20,7 @@ use crate::{Failure, tell};
 pub struct Args {
     /// The capture, or - for standard input
     file: PathBuf,
-    /// List Arm NN's packets and timeline messages, with their byte offsets. This reads Arm NN's own streams too
+    /// List Arm NN's packets and timeline messages, with their byte offsets
     #[arg(long)]
     packets: bool,
 }

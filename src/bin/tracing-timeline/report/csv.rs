@@ -30,7 +30,7 @@ fn times(all: &Distribution) -> [String; 8] {
 }
 
 /// An apostrophe keeps a spreadsheet from running the text as a formula.
-fn text(value: impl std::fmt::Display) -> String {
+pub fn text(value: impl std::fmt::Display) -> String {
     let text = Escaped(value).to_string();
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
@@ -38,6 +38,17 @@ fn text(value: impl std::fmt::Display) -> String {
 pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     // Into memory first: the `csv` crate's errors hide that a pipe was closed.
     let mut writer = csv::Writer::from_writer(Vec::new());
+    match &view.rows {
+        Some(rows) => {
+            let rows = &rows[..rows.len().min(view.top.unwrap_or(usize::MAX))];
+            super::breakdown::csv_rows(rows).iter().try_for_each(|row| writer.write_record(row))?;
+        }
+        None => sections(view, &mut writer)?,
+    }
+    out.write_all(&writer.into_inner().map_err(io::Error::other)?)
+}
+
+fn sections(view: &View<'_>, writer: &mut csv::Writer<Vec<u8>>) -> csv::Result<()> {
     let time_columns = ["wall", "interval"].into_iter().flat_map(|what| TIMES.map(|time| format!("{what}_{time}_ns")));
     writer.write_record(COLUMNS.map(str::to_owned).into_iter().chain(time_columns))?;
     for section in &view.sections {
@@ -55,5 +66,5 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         let row = place.into_iter().chain(counts).chain(totals).chain([section.rate.map(text).unwrap_or_default()]);
         writer.write_record(row.chain(times(&figures.wall)).chain(times(&figures.interval)))?;
     }
-    out.write_all(&writer.into_inner().map_err(io::Error::other)?)
+    Ok(())
 }

@@ -25,7 +25,7 @@ pub fn write(view: &View<'_>, as_markdown: bool, out: &mut impl Write) -> io::Re
             writeln!(out, "{}{line}", if as_markdown { "    " } else { "" })?;
         }
     }
-    for note in text::notes(view.report) {
+    for note in text::notes(view) {
         writeln!(
             out,
             "\n{}",

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use tracing_timeline::record::{Callsite, Distribution, Group};
-use tracing_timeline::stats::{Run, SectionStats, Source};
+use tracing_timeline::record::{Callsite, Distribution, Group, Histogram, Number, Origin};
+use tracing_timeline::stats::{CounterStats, Run, SectionStats, Source};
 
-use super::View;
+use super::{View, breakdown};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -16,9 +16,52 @@ struct Document<'a> {
     runs: Vec<RunEntry<'a>>,
     sections: Vec<Section<'a>>,
     events: Vec<Event<'a>>,
-    /// The recorder has no counters of the program's, so this is empty.
-    counters: [(); 0],
+    counters: Vec<Counter<'a>>,
     open_spans: Vec<OpenSpan<'a>>,
+    statuses: Vec<serde_json::Value>,
+    settings: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    breakdown: Option<Vec<serde_json::Value>>,
+}
+
+/// Whole numbers stay exact, however large.
+struct Exact(Number);
+
+impl Serialize for Exact {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Number::Int(value) => serializer.serialize_i128(value),
+            Number::Float(value) => serializer.serialize_f64(value),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Counter<'a> {
+    name: &'a str,
+    value: Exact,
+    kind: &'static str,
+    category: &'a str,
+    description: &'a str,
+    unit: Option<&'a str>,
+    multiplier: f64,
+    device: Option<&'a str>,
+    counter_set: Option<&'a str>,
+    built_in: bool,
+    cores: Vec<Exact>,
+    histogram: Option<Samples>,
+}
+
+#[derive(Serialize)]
+struct Samples {
+    count: u64,
+    sum: Exact,
+    min: Exact,
+    mean: f64,
+    p50: f64,
+    p90: f64,
+    p99: f64,
+    max: Exact,
 }
 
 #[derive(Serialize)]
@@ -38,6 +81,7 @@ struct Place<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     level: &'static str,
+    event_type: &'static str,
 }
 
 #[derive(Serialize)]
@@ -101,8 +145,32 @@ struct OpenSpan<'a> {
 }
 
 fn place(callsite: &Callsite) -> Place<'_> {
-    let Callsite { name, target, file, line, level, .. } = callsite;
-    Place { name, target, file: file.as_deref(), line: *line, level: level.as_str() }
+    let Callsite { name, target, file, line, level, event_type, .. } = callsite;
+    Place { name, target, file: file.as_deref(), line: *line, level: level.as_str(), event_type: event_type.as_str() }
+}
+
+fn counter(stats: &CounterStats) -> Counter<'_> {
+    let samples = |all: &Histogram| {
+        let [p50, p90, p99] = [50.0, 90.0, 99.0].map(|percent| all.percentile(percent));
+        let [sum, min, max] = [all.sum(), all.min(), all.max()].map(Exact);
+        Samples { count: all.count(), sum, min, mean: all.mean(), p50, p90, p99, max }
+    };
+    let counter = &stats.counter;
+    let [device, counter_set] = [&counter.device, &counter.set].map(|group| group.as_ref().map(|it| it.name.as_str()));
+    Counter {
+        name: &counter.name,
+        value: Exact(stats.value),
+        kind: counter.kind.as_str(),
+        category: &counter.category,
+        description: &counter.description,
+        unit: counter.unit.as_deref(),
+        multiplier: counter.multiplier,
+        device,
+        counter_set,
+        built_in: counter.origin != Origin::Program,
+        cores: stats.cores.iter().copied().map(Exact).collect(),
+        histogram: stats.histogram.as_ref().map(samples),
+    }
 }
 
 fn times(all: &Distribution, with_buckets: bool) -> Times {
@@ -166,6 +234,8 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         age_ns: call.age.as_nanos(),
         fields: call.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
     });
+    let [statuses, settings] = breakdown::reported(view).map(|all| all.into_iter().map(|(_, json)| json).collect());
+    let top = view.top.unwrap_or(usize::MAX);
     let document = Document {
         complete: report.is_complete(),
         lost_records: report.snapshot.lost_records,
@@ -173,7 +243,10 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         runs: report.runs.iter().filter_map(run).collect(),
         sections: view.sections.iter().map(|row| section(row, view.is_detail)).collect(),
         events: view.events().map(|event| Event { place: place(&event.callsite), count: event.count }).collect(),
-        counters: [],
+        counters: report.snapshot.counters.iter().filter(|it| view.matches(it.name())).map(counter).collect(),
+        statuses,
+        settings,
+        breakdown: view.rows.as_ref().map(|rows| rows.iter().take(top).map(breakdown::json_row).collect()),
         open_spans: open_spans.collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;

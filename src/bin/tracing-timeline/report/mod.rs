@@ -1,5 +1,6 @@
 //! `report`: the figures of each section.
 
+mod breakdown;
 mod csv;
 mod detail;
 mod json;
@@ -9,7 +10,8 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tracing_timeline::stats::{Replay, Report, Run, SectionStats, SortKey};
+use tracing_timeline::record::EventType;
+use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report, Run, SectionStats, SortKey};
 
 pub use text::screen;
 
@@ -21,6 +23,7 @@ Examples:
   tracing-timeline report app.timeline
   tracing-timeline report app.timeline --sort p99 --filter db::
   tracing-timeline report app.timeline --section query
+  tracing-timeline report app.timeline --by tag --type operator_invoke
   tracing-timeline report run-*.timeline --format json";
 
 /// Shows where the time went, by section. Several captures are added up.
@@ -42,8 +45,20 @@ pub struct Args {
     /// Show every statistic of one section, and its histograms
     #[arg(long, value_name = "NAME")]
     section: Option<String>,
+    /// Group the timeline's calls by event type, or by tag with node and subgraph
+    #[arg(long, value_enum, ignore_case = true, conflicts_with_all = ["section", "sort"])]
+    by: Option<By>,
+    /// With --by: only these event types, such as operator_invoke
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', requires = "by")]
+    types: Vec<EventType>,
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum By {
+    Type,
+    Tag,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -98,16 +113,32 @@ struct View<'a> {
     /// The sections that the arguments ask for, in order.
     sections: Vec<&'a SectionStats>,
     is_detail: bool,
+    breakdown: &'a Breakdown,
+    /// What `--by` asks for.
+    rows: Option<Vec<BreakdownRow>>,
+}
+
+impl View<'_> {
+    fn matches(&self, name: &str) -> bool {
+        name.to_lowercase().contains(&self.filter.to_lowercase())
+    }
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let mut errors = Vec::new();
-    let runs: Vec<Run> = args.files.iter().filter_map(|path| replay(Input(path), &mut errors)).collect();
+    let grouping = args.by.map(|by| match by {
+        By::Type => Grouping::Type,
+        By::Tag => Grouping::Tag,
+    });
+    let (runs, breakdowns): (Vec<Run>, Vec<Breakdown>) =
+        args.files.iter().filter_map(|path| replay(Input(path), grouping, &mut errors)).unzip();
     // What comes before the damage in a file is still worth showing, but a sum that lacks a whole file would mislead.
     if runs.len() == args.files.len() {
-        let mut report = Report::new(runs);
+        let (mut report, mut breakdown) = (Report::new(runs.clone()), Breakdown::new(grouping));
+        let counted = report.runs.iter().filter_map(|counted| runs.iter().position(|run| run == counted));
+        counted.for_each(|index| breakdown.merge(&breakdowns[index]));
         report.snapshot.sort(args.sort.key());
-        let shown = show(args, &report, out);
+        let shown = show(args, &report, &breakdown, out);
         if errors.is_empty() {
             return shown;
         }
@@ -115,12 +146,13 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     Err(Failure::Input(errors))
 }
 
-fn replay(input: Input<'_>, errors: &mut Vec<String>) -> Option<Run> {
-    let mut replay = Replay::new();
+fn replay(input: Input<'_>, grouping: Option<Grouping>, errors: &mut Vec<String>) -> Option<(Run, Breakdown)> {
+    let (mut replay, mut breakdown) = (Replay::new(), Breakdown::new(grouping));
     let Ok(ending) = input.each_record(
         #[inline(always)]
         |record| {
             replay.add(record);
+            breakdown.add(record);
             Ok::<(), Infallible>(())
         },
     );
@@ -128,10 +160,10 @@ fn replay(input: Input<'_>, errors: &mut Vec<String>) -> Option<Run> {
     run.complete &= ending.error.is_none();
     let is_usable = ending.error.is_none() || !run.snapshot().sections.is_empty();
     errors.extend(ending.error);
-    is_usable.then_some(run)
+    is_usable.then_some((run, breakdown))
 }
 
-fn show(args: &Args, report: &Report, out: &mut impl Write) -> Result<(), Failure> {
+fn show(args: &Args, report: &Report, breakdown: &Breakdown, out: &mut impl Write) -> Result<(), Failure> {
     let (filter, top) =
         (args.filter.as_deref().unwrap_or(""), args.top.map(|top| if top == 0 { usize::MAX } else { top }));
     let mut sections: Vec<&SectionStats> =
@@ -140,7 +172,11 @@ fn show(args: &Args, report: &Report, out: &mut impl Write) -> Result<(), Failur
         sections = named(&sections, name).map_err(Failure::input)?;
     }
     sections.truncate(top.unwrap_or(usize::MAX));
-    let view = View { report, filter, top, sections, is_detail: args.section.is_some() };
+    let mut view = View { report, filter, top, sections, is_detail: args.section.is_some(), breakdown, rows: None };
+    let is_wanted = |event_type: EventType, tag: Option<&str>| {
+        (args.types.is_empty() || args.types.contains(&event_type)) && view.matches(tag.unwrap_or(event_type.as_str()))
+    };
+    view.rows = args.by.map(|_| breakdown.rows(is_wanted));
     match args.format {
         Format::Table if view.is_detail => detail::write(&view, false, out)?,
         Format::Markdown if view.is_detail => detail::write(&view, true, out)?,
@@ -151,7 +187,7 @@ fn show(args: &Args, report: &Report, out: &mut impl Write) -> Result<(), Failur
     }
     if matches!(args.format, Format::Json | Format::Csv) {
         out.flush()?;
-        text::notes(report).iter().for_each(|note| tell(note));
+        text::notes(&view).iter().for_each(|note| tell(note));
     }
     Ok(())
 }

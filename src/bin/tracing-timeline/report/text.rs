@@ -1,17 +1,20 @@
 //! The report for people: on a terminal, and in Markdown.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use terminal_size::{Height, Width, terminal_size_of};
 use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Source, Table};
 
-use super::View;
+use super::{View, breakdown};
 
 /// For output that goes to no terminal.
 const DEFAULT_SCREEN: (usize, usize) = (120, 32);
 const FEWEST_SECTIONS: usize = 5;
 /// Of open spans, and of events.
 const LISTED: usize = 3;
+/// Of counters, of statuses and of settings, unless `--top` is given.
+const LONG_LISTED: usize = 6;
 
 const EMPTY: &str = "The capture has no spans. Is the layer in the subscriber that was installed? Does the guard live \
     until the program ends? Does a filter (TRACING_TIMELINE_FILTER, RUST_LOG, a `max_level_*` feature) hide them?";
@@ -39,22 +42,31 @@ pub fn heading(report: &Report) -> String {
     ];
     let used = sources.iter().filter(|(source, _)| report.runs.iter().any(|run| run.source == *source));
     let used: Vec<&str> = used.map(|&(_, text)| text).collect();
-    format!("{what}, {}, from {}", Readable(report.snapshot.elapsed), used.join(" and "))
+    let cpu = report.snapshot.built_in("process.cpu_time").map(|micros| Readable(Duration::from_micros(micros)));
+    let memory = report.snapshot.built_in("process.resident_memory").map(|kib| kib.div_ceil(1024));
+    let usage = cpu.zip(memory).map(|(cpu, mib)| format!("; CPU {cpu}, last resident {mib} MiB")).unwrap_or_default();
+    format!("{what}, {}, from {}{usage}", Readable(report.snapshot.elapsed), used.join(" and "))
 }
 
 /// What a reader must know before trusting the figures.
-pub fn notes(report: &Report) -> Vec<String> {
+pub fn notes(view: &View<'_>) -> Vec<String> {
+    let report = view.report;
     let mut notes = report.snapshot.table().warnings();
     let with_loss = || report.runs.iter().filter(|run| run.snapshot().lost_records > 0);
-    if with_loss().any(|run| run.source == Source::Replay) {
+    if with_loss().any(|run| run.source == Source::Replay || view.rows.is_some()) {
         notes.push("The figures lack the calls that were lost.".to_owned());
     } else if with_loss().count() > 0 {
         notes.push("The figures do not depend on the timeline, and count the lost calls too.".to_owned());
     }
+    if let unlisted @ 1.. = view.breakdown.unlisted() {
+        notes.push(format!(
+            "{unlisted} statuses and settings are not listed, since there were too many different ones."
+        ));
+    }
     if !report.is_complete() {
         notes.push("Incomplete: the program is still running or was killed, or the file is cut or damaged.".to_owned());
     }
-    if report.snapshot.sections.is_empty() {
+    if report.snapshot.sections.is_empty() && report.snapshot.own_counters().next().is_none() {
         notes.push(EMPTY.to_owned());
     }
     notes
@@ -82,7 +94,17 @@ impl View<'_> {
             format!("{} × {} {}", event.count, event.callsite.level, Escaped(&event.callsite.name))
         };
         let events: Vec<String> = self.events().take(LISTED).map(event).collect();
+        let counters = self.report.snapshot.own_counters().filter(|counter| self.matches(counter.name()));
+        let [statuses, settings] = breakdown::reported(self).map(|all| all.into_iter().map(|(line, _)| line).collect());
+        let long = |what: &str, mut items: Vec<String>| {
+            let all = items.len() as u64;
+            items.truncate(self.top.unwrap_or(LONG_LISTED));
+            (title(what, items.len(), all, "--top 0 shows all; the first"), items)
+        };
         let lists = [
+            long("Counters", counters.map(ToString::to_string).collect()),
+            long("Statuses", statuses),
+            long("Settings", settings),
             (title("Events", events.len(), self.events().count() as u64, "the most frequent"), events),
             (title("Open spans", open.len(), open_count, "the oldest"), open),
         ];
@@ -120,11 +142,14 @@ pub fn table(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             None => format!("  {item}"),
         }));
     }
-    let notes: Vec<String> = notes(view.report).iter().flat_map(|note| wrap(note, width)).collect();
+    let notes: Vec<String> = notes(view).iter().flat_map(|note| wrap(note, width)).collect();
     below.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
 
     writeln!(out, "{}", heading(view.report))?;
-    if !view.report.snapshot.sections.is_empty() {
+    if let Some(rows) = &view.rows {
+        writeln!(out)?;
+        breakdown::table(view, rows, false, out)?;
+    } else if !view.report.snapshot.sections.is_empty() {
         // The heading and the line after it, the table's own first and last, and the next prompt.
         let top = view.top.unwrap_or(height.saturating_sub(below.len() + 5).max(FEWEST_SECTIONS));
         let table = view.table().with_top(top).with_width(width);
@@ -159,8 +184,11 @@ pub fn markdown_table(cells: &[Vec<String>], out: &mut impl Write) -> io::Result
 
 pub fn markdown(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let table = view.table().with_top(view.top.unwrap_or(usize::MAX));
-    markdown_table(&table.cells(), out)?;
-    if table.left_out() > 0 {
+    match &view.rows {
+        Some(rows) => breakdown::table(view, rows, true, out)?,
+        None => markdown_table(&table.cells(), out)?,
+    }
+    if view.rows.is_none() && table.left_out() > 0 {
         writeln!(out, "\n… and {} more", table.left_out())?;
     }
     writeln!(out, "\n{}", escape_markdown(&heading(view.report)))?;
@@ -168,5 +196,5 @@ pub fn markdown(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "\n{title}\n")?;
         items.iter().try_for_each(|item| writeln!(out, "- {}", escape_markdown(item)))?;
     }
-    notes(view.report).iter().try_for_each(|note| writeln!(out, "\n> {}", escape_markdown(note)))
+    notes(view).iter().try_for_each(|note| writeln!(out, "\n> {}", escape_markdown(note)))
 }

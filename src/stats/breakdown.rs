@@ -1,0 +1,262 @@
+//! Calls by event type or by tag and metadata, and the statuses and settings of a run.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::{Catalog, Spread};
+use crate::record::{
+    CallId, CallMap, Callsite, EventMask, EventType, Fields, Group, Parent, Record, SectionId, Sink, Status, Timestamp,
+    Value, field,
+};
+
+/// Beyond these, the calls of a tag share one row, and further statuses and settings are only counted.
+const MOST_ROWS: usize = 1 << 17;
+const MOST_NOTES: usize = 4096;
+
+/// What the rows of a [`Breakdown`] are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grouping {
+    /// One for each event type.
+    Type,
+    /// One for each tag and type with its node and subgraph, which are its two numbers of metadata at the End.
+    Tag,
+}
+
+/// One row of a [`Breakdown`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BreakdownRow {
+    /// The type of its calls.
+    pub event_type: EventType,
+    /// Their tag or their span's label. `None` by [`Grouping::Type`].
+    pub tag: Option<String>,
+    /// Their node and subgraph. `None` by [`Grouping::Type`], and for those beyond 131,072 rows.
+    pub place: Option<(i64, i64)>,
+    /// Their wall times.
+    pub wall: Spread,
+    /// Their wall time less their children's, so that nested calls do not count twice.
+    pub own: Duration,
+    /// Its part of the own time of all rows, from 0 to 1.
+    pub share: f64,
+    /// The shares of this row and those before it.
+    pub cumulative_share: f64,
+}
+
+/// What an event has reported.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Reported {
+    /// A status, with its node and subgraph if it is an operator's.
+    Status(Status, Option<(i64, i64)>),
+    /// The delegate's and the interpreter's status at the end of a [run](EventType::RuntimeInstrumentation).
+    RunStatus(i64, i64),
+    /// Names and values, as text.
+    Settings(Vec<(String, String)>),
+}
+
+struct Open {
+    section: SectionId,
+    parent: Parent,
+    begin: Timestamp,
+    meta: [i64; 2],
+    children: Duration,
+}
+
+/// The summary that TensorFlow Lite's users know, worked out from the timeline of one run.
+///
+/// ```no_run
+/// use tracing_timeline::capture::Reader;
+/// use tracing_timeline::record::EventMask;
+/// use tracing_timeline::stats::{Breakdown, Grouping};
+///
+/// let (mut reader, mut breakdown) = (Reader::open("app.timeline")?, Breakdown::new(Some(Grouping::Tag)));
+/// while let Some(record) = reader.read()? {
+///     breakdown.add(&record);
+/// }
+/// for row in breakdown.rows(|event_type, _| EventMask::OPERATORS.contains(event_type)) {
+///     println!("{:?} {:?} {:.0}%", row.tag, row.wall.mean(), 100.0 * row.share);
+/// }
+/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// ```
+#[derive(Default)]
+pub struct Breakdown {
+    grouping: Option<Grouping>,
+    /// Whether there is anything to follow, which in most captures there is not.
+    is_needed: bool,
+    catalog: Catalog,
+    calls: CallMap<Open>,
+    sums: HashMap<(SectionId, Option<[i64; 2]>), Sum>,
+    /// The rows of the runs that have been merged into this one.
+    merged: Vec<(Key, Sum)>,
+    reported: BTreeMap<(String, EventType, Reported), u64>,
+    unlisted: u64,
+}
+
+type Key = (EventType, Option<String>, Option<(i64, i64)>);
+
+#[derive(Clone, Default)]
+struct Sum {
+    /// When its first call began.
+    begin: Timestamp,
+    wall: Spread,
+    own: Duration,
+}
+
+/// The metadata that these fields give, over what there was.
+fn metadata(fields: Fields<'_>, [meta1, meta2]: [i64; 2]) -> [i64; 2] {
+    [number(fields, field::META1).unwrap_or(meta1), number(fields, field::META2).unwrap_or(meta2)]
+}
+
+fn number(fields: Fields<'_>, name: &str) -> Option<i64> {
+    match fields.get(name)? {
+        Value::I64(value) => Some(value),
+        Value::U64(value) => Some(value as i64),
+        _ => None,
+    }
+}
+
+impl Breakdown {
+    /// With no grouping, it only collects what events have [reported](Breakdown::reported).
+    pub fn new(grouping: Option<Grouping>) -> Breakdown {
+        Breakdown { grouping, is_needed: grouping.is_some(), ..Breakdown::default() }
+    }
+
+    /// Takes the next record.
+    #[inline(always)]
+    pub fn add(&mut self, record: &Record<'_>) {
+        if self.is_needed || matches!(record, Record::Section(_) | Record::EventSite(_)) {
+            self.follow(record);
+        }
+    }
+
+    #[inline(never)]
+    fn follow(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::Begin { call, section, parent, time: begin, fields, .. } => {
+                let meta = metadata(fields, [0; 2]);
+                self.calls.insert(call, Open { section, parent, begin, meta, children: Duration::ZERO });
+            }
+            Record::Add { event: None, call: Some(call), fields, .. } => {
+                self.calls.get_mut(call).into_iter().for_each(|open| open.meta = metadata(fields, open.meta));
+            }
+            Record::Add { event: Some(event), fields, .. } => {
+                self.catalog.event(event).cloned().inspect(|site| self.event(&site.callsite, fields));
+            }
+            Record::End { call, time, section, .. } => _ = self.end(call, time, section),
+            Record::Section(section) => self.declare(record, &section.callsite),
+            Record::EventSite(site) => self.declare(record, &site.callsite),
+            _ => {}
+        }
+    }
+
+    fn declare(&mut self, record: &Record<'_>, callsite: &Callsite) {
+        self.catalog.declare(record);
+        self.is_needed |= callsite.event_type >= EventType::RuntimeInstrumentation;
+    }
+
+    fn end(&mut self, call: CallId, time: Timestamp, moved: Option<SectionId>) -> Option<()> {
+        let Open { section, parent, begin, meta, children } = self.calls.remove(call)?;
+        let (section, wall) = (moved.unwrap_or(section), time.since(begin));
+        if let Parent::Call(parent) = parent {
+            self.calls.get_mut(parent).into_iter().for_each(|open| open.children = open.children.saturating_add(wall));
+        }
+        let callsite = &self.catalog.section(section)?.callsite;
+        // A run that has not been given its statuses still has the −1 that it began with.
+        if callsite.event_type == EventType::RuntimeInstrumentation && meta != [-1, 0] {
+            self.report((callsite.name.clone(), callsite.event_type, Reported::RunStatus(meta[0], meta[1])), 1);
+        }
+        let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
+        let place = (self.grouping? == Grouping::Tag && has_room).then_some(meta);
+        let sum = self.sums.entry((section, place)).or_insert(Sum { begin, ..Sum::default() });
+        sum.wall.add(wall);
+        sum.own = sum.own.saturating_add(wall.saturating_sub(children));
+        Some(())
+    }
+
+    fn event(&mut self, callsite: &Callsite, fields: Fields<'_>) {
+        let reported = if EventMask::STATUSES.contains(callsite.event_type) {
+            let [node, subgraph] = metadata(fields, [0; 2]);
+            let status = number(fields, field::METRIC).unwrap_or(0) as u64;
+            Reported::Status(status.into(), (node != -1).then_some((node, subgraph)))
+        } else if EventMask::SETTINGS.contains(callsite.event_type) {
+            let settings = fields.iter().filter(|field| ![field::TYPE, "message"].contains(&field.name));
+            Reported::Settings(settings.map(|field| (field.name.to_owned(), field.text())).collect())
+        } else {
+            return;
+        };
+        self.report((callsite.name.clone(), callsite.event_type, reported), 1);
+    }
+
+    fn report(&mut self, key: (String, EventType, Reported), count: u64) {
+        let has_room = self.reported.len() < MOST_NOTES || self.reported.contains_key(&key);
+        *(if has_room { self.reported.entry(key).or_default() } else { &mut self.unlisted }) += count;
+    }
+
+    /// Its own rows in the order of their first calls, and then those of other runs.
+    fn sums(&self) -> impl Iterator<Item = (Key, Sum)> {
+        let mut own: Vec<_> = self.sums.iter().collect();
+        own.sort_by_key(|&(key, sum)| (sum.begin, key));
+        let named = own.into_iter().filter_map(|(&(section, place), sum)| {
+            let section = self.catalog.section(section)?;
+            let label = section.callsite.label(section.group.as_ref());
+            let tag = if place.is_none() { format!("{label} {}", Group::Overflow) } else { label };
+            let tag = (self.grouping == Some(Grouping::Tag)).then_some(tag);
+            Some(((section.callsite.event_type, tag, place.map(Into::into)), sum.clone()))
+        });
+        named.chain(self.merged.iter().cloned())
+    }
+
+    /// Adds another run, which has the same grouping.
+    pub fn merge(&mut self, other: &Breakdown) {
+        self.merged.extend(other.sums());
+        self.unlisted += other.unlisted;
+        other.reported.iter().for_each(|(key, &count)| self.report(key.clone(), count));
+    }
+
+    /// The rows that `is_wanted` by their type and tag, from the largest share down. Their shares add up to 1.
+    pub fn rows(&self, is_wanted: impl Fn(EventType, Option<&str>) -> bool) -> Vec<BreakdownRow> {
+        let mut sums = BTreeMap::<Key, Sum>::new();
+        for (key, more) in self.sums().filter(|((event_type, tag, _), _)| is_wanted(*event_type, tag.as_deref())) {
+            let sum = sums.entry(key).or_default();
+            sum.wall.merge(&more.wall);
+            sum.own = sum.own.saturating_add(more.own);
+        }
+        let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
+        sums.sort_by_key(|(_, sum)| std::cmp::Reverse(sum.own));
+        let total = sums.iter().map(|(_, sum)| sum.own.as_nanos()).sum::<u128>().max(1) as f64;
+        let mut so_far = 0;
+        let row = |((event_type, tag, place), Sum { wall, own, .. }): (Key, Sum)| {
+            so_far += own.as_nanos();
+            let (share, cumulative_share) = (own.as_nanos() as f64 / total, so_far as f64 / total);
+            BreakdownRow { event_type, tag, place, wall, own, share, cumulative_share }
+        };
+        sums.into_iter().map(row).collect()
+    }
+
+    /// Each different status and each different set of settings: its tag, its type, and how often it came.
+    pub fn reported(&self) -> impl Iterator<Item = (&str, EventType, &Reported, u64)> {
+        self.reported.iter().map(|((tag, event_type, reported), &count)| (tag.as_str(), *event_type, reported, count))
+    }
+
+    /// How many statuses and settings came after there were 4,096 different ones.
+    pub fn unlisted(&self) -> u64 {
+        self.unlisted
+    }
+}
+
+impl Sink for Breakdown {
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.add(record);
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Breakdown {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Breakdown").field("grouping", &self.grouping).finish_non_exhaustive()
+    }
+}
