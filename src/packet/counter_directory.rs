@@ -20,12 +20,17 @@
 //!
 //! A table holds one offset per record. Every offset counts from the start of the part or table that it is in.
 //! The strings are SWTrace strings.
+//!
+//! The layout of Arm NN 20.02 is read too. It shows in a device table at offset 0, and differs in this:
+//!
+//! - An offset in a part counts from the end of that part's fixed fields.
+//! - An entry of the body's tables counts from the end of the last of them.
+//! - A category starts with one more word, device : counter set. Counters that name none of their own get these.
+//! - A per-core counter's record is repeated for each core. It is given once.
 
 use super::reader::Reader;
 use super::writer::{Writer, string_len};
-use super::{
-    Category, Counter, CounterClass, CounterSet, DecodeError, DecodeErrorKind, Device, Interpolation, LegacyMarker,
-};
+use super::{Category, Counter, CounterClass, CounterSet, DecodeError, DecodeErrorKind, Device, Interpolation};
 
 const BODY_FIXED_LEN: usize = 24;
 /// Devices and counter sets have the same layout.
@@ -98,22 +103,24 @@ impl CounterDirectory {
     }
 
     pub(super) fn decode(mut body: Reader<'_>) -> Result<Self, DecodeError> {
-        let start = body.position();
         let mut probe = body;
         probe.u32()?;
-        if probe.at_zero_word() {
-            let kind = DecodeErrorKind::LegacyLayout(LegacyMarker::DirectoryOffsets);
-            return Err(DecodeError::new(probe.position(), kind));
+        let mut walk =
+            Walk { budget: body.rest().len().saturating_mul(MAX_EXPANSION), is_legacy: probe.at_zero_word() };
+        let origin = walk.origin(&body, BODY_FIXED_LEN);
+        let mut tables =
+            [walk.table(&mut body, origin)?, walk.table(&mut body, origin)?, walk.table(&mut body, origin)?];
+        if walk.is_legacy {
+            let base = tables[2].entries.position() + ENTRY_LEN * tables[2].count;
+            tables.iter_mut().for_each(|table| table.origin = Origin { base, least: 0 });
         }
-        let mut walk = Walk { budget: body.rest().len().saturating_mul(MAX_EXPANSION) };
+        let [devices, sets, categories] = tables;
         Ok(Self {
-            devices: walk.table(&mut body, start, BODY_FIXED_LEN, |walk, record| {
-                walk.group(record).map(|(uid, cores, name)| Device { uid, cores, name })
-            })?,
-            counter_sets: walk.table(&mut body, start, BODY_FIXED_LEN, |walk, record| {
-                walk.group(record).map(|(uid, count, name)| CounterSet { uid, count, name })
-            })?,
-            categories: walk.table(&mut body, start, BODY_FIXED_LEN, Walk::category)?,
+            devices: devices
+                .records(|record| walk.group(record).map(|(uid, cores, name)| Device { uid, cores, name }))?,
+            counter_sets: sets
+                .records(|record| walk.group(record).map(|(uid, count, name)| CounterSet { uid, count, name }))?,
+            categories: categories.records(|record| walk.category(record))?,
         })
     }
 }
@@ -176,9 +183,33 @@ fn encode_counter(out: &mut Writer<'_>, counter: &Counter) {
     }
 }
 
+/// What the offsets in one part count from, and the least that points beyond that part.
+#[derive(Clone, Copy)]
+struct Origin {
+    base: usize,
+    least: usize,
+}
+
+struct Table<'a> {
+    entries: Reader<'a>,
+    count: usize,
+    origin: Origin,
+}
+
+impl<'a> Table<'a> {
+    fn records<T>(
+        mut self,
+        mut record: impl FnMut(Reader<'a>) -> Result<T, DecodeError>,
+    ) -> Result<Vec<T>, DecodeError> {
+        (0..self.count).map(|_| record(self.entries.follow(self.origin.base, self.origin.least)?)).collect()
+    }
+}
+
 /// Follows a directory's offsets, and pays for every byte that it reads.
 struct Walk {
     budget: usize,
+    /// Whether the layout is that of Arm NN 20.02.
+    is_legacy: bool,
 }
 
 impl Walk {
@@ -188,25 +219,29 @@ impl Walk {
         Ok(())
     }
 
-    /// Reads a count and a table offset from `part`, which begins at `start`, and decodes the table's records.
-    fn table<'a, T>(
-        &mut self,
-        part: &mut Reader<'a>,
-        start: usize,
-        fixed_len: usize,
-        record: impl Fn(&mut Self, Reader<'a>) -> Result<T, DecodeError>,
-    ) -> Result<Vec<T>, DecodeError> {
-        let (count, _) = part.halves()?;
-        let mut table = part.follow(start, fixed_len)?;
-        let (table_start, table_len) = (table.position(), ENTRY_LEN * usize::from(count));
-        table.clone().bytes(table_len)?;
-        self.spend(table_start, table_len)?;
-        (0..count).map(|_| record(self, table.follow(table_start, table_len)?)).collect()
+    /// Of a part whose fixed fields are the next `fixed_len` bytes.
+    fn origin(&self, part: &Reader<'_>, fixed_len: usize) -> Origin {
+        let start = part.position();
+        if self.is_legacy {
+            Origin { base: start + fixed_len, least: 0 }
+        } else {
+            Origin { base: start, least: fixed_len }
+        }
     }
 
-    /// Reads a string's offset from `part`, which begins at `start`, and decodes the string.
-    fn string(&mut self, part: &mut Reader<'_>, start: usize, fixed_len: usize) -> Result<String, DecodeError> {
-        let mut string = part.follow(start, fixed_len)?;
+    /// Reads a count and a table's offset from `part`.
+    fn table<'a>(&mut self, part: &mut Reader<'a>, origin: Origin) -> Result<Table<'a>, DecodeError> {
+        let count = usize::from(part.halves()?.0);
+        let entries = part.follow(origin.base, origin.least)?;
+        let (base, len) = (entries.position(), ENTRY_LEN * count);
+        entries.clone().bytes(len)?;
+        self.spend(base, len)?;
+        Ok(Table { entries, count, origin: Origin { base, least: len } })
+    }
+
+    /// Reads a string's offset from `part`, and decodes the string.
+    fn string(&mut self, part: &mut Reader<'_>, origin: Origin) -> Result<String, DecodeError> {
+        let mut string = part.follow(origin.base, origin.least)?;
         let position = string.position();
         let text = string.string()?;
         self.spend(position, string.position() - position)?;
@@ -214,21 +249,29 @@ impl Walk {
     }
 
     fn group(&mut self, mut record: Reader<'_>) -> Result<(u16, u16, String), DecodeError> {
-        let start = record.position();
-        self.spend(start, GROUP_FIXED_LEN)?;
+        let origin = self.origin(&record, GROUP_FIXED_LEN);
+        self.spend(record.position(), GROUP_FIXED_LEN)?;
         let (uid, size) = record.halves()?;
-        Ok((uid, size, self.string(&mut record, start, GROUP_FIXED_LEN)?))
+        Ok((uid, size, self.string(&mut record, origin)?))
     }
 
     fn category(&mut self, mut record: Reader<'_>) -> Result<Category, DecodeError> {
-        let start = record.position();
-        self.spend(start, CATEGORY_FIXED_LEN)?;
-        let counters = self.table(&mut record, start, CATEGORY_FIXED_LEN, Self::counter)?;
-        Ok(Category { name: self.string(&mut record, start, CATEGORY_FIXED_LEN)?, counters })
+        self.spend(record.position(), CATEGORY_FIXED_LEN)?;
+        let (device, counter_set) = if self.is_legacy { record.halves()? } else { (0, 0) };
+        let origin = self.origin(&record, CATEGORY_FIXED_LEN);
+        let mut counters = self.table(&mut record, origin)?.records(|record| self.counter(record))?;
+        if self.is_legacy {
+            counters.dedup();
+            for counter in &mut counters {
+                counter.device = if counter.device == 0 { device } else { counter.device };
+                counter.counter_set = if counter.counter_set == 0 { counter_set } else { counter.counter_set };
+            }
+        }
+        Ok(Category { name: self.string(&mut record, origin)?, counters })
     }
 
     fn counter(&mut self, mut record: Reader<'_>) -> Result<Counter, DecodeError> {
-        let start = record.position();
+        let (start, origin) = (record.position(), self.origin(&record, COUNTER_FIXED_LEN));
         self.spend(start, COUNTER_FIXED_LEN)?;
         let (max_uid, uid) = record.halves()?;
         let (device, counter_set) = record.halves()?;
@@ -244,10 +287,9 @@ impl Walk {
             other => return Err(DecodeError::new(start + 8, DecodeErrorKind::UnknownInterpolation(other))),
         };
         let multiplier = f64::from_bits(record.u64()?);
-        let name = self.string(&mut record, start, COUNTER_FIXED_LEN)?;
-        let description = self.string(&mut record, start, COUNTER_FIXED_LEN)?;
-        let units =
-            if record.at_zero_word() { None } else { Some(self.string(&mut record, start, COUNTER_FIXED_LEN)?) };
+        let name = self.string(&mut record, origin)?;
+        let description = self.string(&mut record, origin)?;
+        let units = if record.at_zero_word() { None } else { Some(self.string(&mut record, origin)?) };
         Ok(Counter { uid, max_uid, device, counter_set, class, interpolation, multiplier, name, description, units })
     }
 }

@@ -1,7 +1,5 @@
 //! Why bytes are not a packet or a message.
 
-use std::fmt;
-
 use super::{PacketKind, Version};
 
 /// What is wrong with some bytes, and where.
@@ -46,9 +44,6 @@ pub enum DecodeErrorKind {
     /// The stream metadata's major version is not 1.
     #[error("stream metadata version {0} is not supported; only 1.x is")]
     UnsupportedVersion(Version),
-    /// The stream has the layout of Arm NN 20.02.
-    #[error("the layout of Arm NN 20.02 is not supported ({0}); record with Arm NN 20.08 or later")]
-    LegacyLayout(LegacyMarker),
     /// The header word is none of the 13 packets. A timeline stream id other than 0 is reported this way too.
     #[error("unknown packet header {0:#010x}")]
     UnknownPacket(u32),
@@ -114,32 +109,4 @@ pub enum DecodeErrorKind {
     /// A relationship's kind is above 3.
     #[error("unknown relationship kind {0}")]
     UnknownRelationshipKind(u32),
-}
-
-/// What gave the 20.02 layout away. Every release calls its packets version 1.0.0, so only the content can.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LegacyMarker {
-    /// A string of the stream metadata has offset 0.
-    MetadataStringOffset,
-    /// The version table lists exactly the six packets that 20.02 lists.
-    VersionTable,
-    /// The counter directory's device table has offset 0.
-    DirectoryOffsets,
-    /// Event classes are declared without a name.
-    NamelessEventClass,
-    /// Relationships are declared without an attribute.
-    RelationshipWithoutAttribute,
-}
-
-impl fmt::Display for LegacyMarker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::MetadataStringOffset => "a metadata string is absent",
-            Self::VersionTable => "the version table has its six entries",
-            Self::DirectoryOffsets => "the directory's tables are placed from the end of its header",
-            Self::NamelessEventClass => "event classes have no name",
-            Self::RelationshipWithoutAttribute => "relationships have no attribute",
-        })
-    }
 }

@@ -4,23 +4,23 @@ use super::reader::Reader;
 use super::stream_metadata::MAGIC;
 use super::{
     ByteOrder, CounterDirectory, DecodeError, DecodeErrorKind, Header, JobCapture, MessageDirectory, MessageLayout,
-    Packet, PacketKind, PerJobSelection, PeriodicCapture, PeriodicSelection, StreamMetadata, ThreadIdWidth, Timeline,
+    Packet, PacketKind, PerJobSelection, PeriodicCapture, PeriodicSelection, StreamMetadata, Timeline,
 };
 
 /// Reads the packets of one direction of one connection, or of one file.
 ///
-/// It keeps no bytes, only what earlier packets said about later ones: the byte order and the thread id width.
+/// It keeps no bytes, only what earlier packets said about later ones: the byte order and the message directory.
 /// It checks each packet's layout, not whether the packet makes sense at that point or from that side.
 #[derive(Clone, Debug, Default)]
 pub struct Decoder {
     byte_order: Option<ByteOrder>,
-    thread_id_width: Option<ThreadIdWidth>,
+    directory: Option<MessageDirectory>,
 }
 
 impl Decoder {
     /// A decoder for a client's stream, which starts with stream metadata whose magic shows the byte order.
     pub const fn new() -> Self {
-        Self { byte_order: None, thread_id_width: None }
+        Self { byte_order: None, directory: None }
     }
 
     /// A decoder for a server's stream, which has no metadata and is in the order that the client chose.
@@ -34,7 +34,7 @@ impl Decoder {
     /// # Ok::<(), tracing_timeline::packet::DecodeError>(())
     /// ```
     pub const fn with_byte_order(order: ByteOrder) -> Self {
-        Self { byte_order: Some(order), thread_id_width: None }
+        Self { byte_order: Some(order), directory: None }
     }
 
     /// The stream's byte order. For a client's stream it is `None` until the first packet is decoded.
@@ -44,7 +44,7 @@ impl Decoder {
 
     /// The layout of the stream's messages, or `None` until a message directory is decoded.
     pub fn message_layout(&self) -> Option<MessageLayout> {
-        Some(MessageLayout { byte_order: self.byte_order?, thread_id_width: self.thread_id_width? })
+        Some(self.directory?.layout(self.byte_order?))
     }
 
     /// Reads the header of the packet that `bytes` starts with.
@@ -75,7 +75,7 @@ impl Decoder {
         let packet = self.body(header.kind, Reader::new(header.kind, order, bytes))?;
         self.byte_order = Some(order);
         if let Packet::MessageDirectory(directory) = &packet {
-            self.thread_id_width = Some(directory.thread_id_width);
+            self.directory = Some(*directory);
         }
         Ok(Some((packet, len)))
     }

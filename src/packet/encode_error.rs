@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::PacketKind;
 use super::text::CharacterSet;
+use super::{Guid, PacketKind};
 
 /// Why a packet or a message was not encoded. The buffer is untouched after any of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +31,9 @@ pub enum EncodeError {
     /// An event's thread id does not fit the layout's 4 bytes.
     #[error("thread id {0} does not fit in 4 bytes; use a layout with 8-byte thread ids")]
     ThreadIdTooWide(u64),
+    /// An event class has this name, or a relationship this attribute, in a layout that omits it.
+    #[error("the layout has no place for the name or attribute {0}; use `Guid::NONE`, or the default layout")]
+    NotInLayout(Guid),
     /// A string of the metadata or the counter directory has a character outside its set.
     #[error(
         "{field} has byte {byte:#04x} at position {position}; use only {}",

@@ -7,11 +7,15 @@
 //! | 2 | event class | `u64` guid, `u64` name | 20 |
 //! | 3 | relationship | `u32` kind, `u64` guid, `u64` head, `u64` tail, `u64` attribute | 40 |
 //! | 4 | event | `u64` timestamp, thread id, `u64` guid | 20, plus 4 or 8 for the thread id |
+//!
+//! In Arm NN 20.02 an event class ends before its name, and a relationship before its attribute.
 
 use super::encode_error::claim;
 use super::reader::{StringError, split_string};
 use super::writer::{Writer, string_len};
-use super::{ByteOrder, DecodeError, DecodeErrorKind, EncodeError, Guid, Header, PacketKind};
+use super::{
+    ByteOrder, DecodeError, DecodeErrorKind, EncodeError, Guid, Header, MessageLayout, PacketKind, ThreadIdWidth,
+};
 
 pub(super) const LABEL: u32 = 0;
 pub(super) const ENTITY: u32 = 1;
@@ -22,33 +26,11 @@ pub(super) const EVENT: u32 = 4;
 const LABEL_STRING_AT: usize = 12;
 const ENTITY_LEN: usize = 12;
 const EVENT_CLASS_LEN: usize = 20;
+const NAMELESS_CLASS_LEN: usize = 12;
 const RELATIONSHIP_LEN: usize = 40;
+const BARE_RELATIONSHIP_LEN: usize = 32;
 const NARROW_EVENT_LEN: usize = 24;
 const WIDE_EVENT_LEN: usize = 28;
-
-/// The size of the thread id in an event.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum ThreadIdWidth {
-    /// Four bytes, as Arm NN writes the kernel's thread id.
-    #[default]
-    Four = 4,
-    /// Eight bytes.
-    Eight = 8,
-}
-
-/// What the bytes of a message depend on, besides the message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct MessageLayout {
-    /// The stream's byte order.
-    pub byte_order: ByteOrder,
-    /// The width that the stream's [`MessageDirectory`](super::MessageDirectory) declares.
-    pub thread_id_width: ThreadIdWidth,
-}
-
-impl MessageLayout {
-    /// Little-endian, with 4-byte thread ids.
-    pub const DEFAULT: Self = Self { byte_order: ByteOrder::Little, thread_id_width: ThreadIdWidth::Four };
-}
 
 /// What a relationship says about its head and its tail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,7 +89,7 @@ pub enum Message<'a> {
     EventClass {
         /// Its identifier.
         guid: Guid,
-        /// The label that names it.
+        /// The label that names it, or [`Guid::NONE`] in a layout without names.
         name: Guid,
     },
     /// A directed link.
@@ -147,7 +129,9 @@ impl<'a> Message<'a> {
         match (self, layout.thread_id_width) {
             (Self::Label { text, .. }, _) => LABEL_STRING_AT + string_len(text),
             (Self::Entity { .. }, _) => ENTITY_LEN,
+            (Self::EventClass { .. }, _) if layout.omits_class_names => NAMELESS_CLASS_LEN,
             (Self::EventClass { .. }, _) => EVENT_CLASS_LEN,
+            (Self::Relationship { .. }, _) if layout.omits_attributes => BARE_RELATIONSHIP_LEN,
             (Self::Relationship { .. }, _) => RELATIONSHIP_LEN,
             (Self::Event { .. }, ThreadIdWidth::Four) => NARROW_EVENT_LEN,
             (Self::Event { .. }, ThreadIdWidth::Eight) => WIDE_EVENT_LEN,
@@ -163,7 +147,7 @@ impl<'a> Message<'a> {
     /// 1. [`EncodeError::BufferTooSmall`] for a label and an empty buffer.
     /// 2. [`EncodeError::InvalidLabel`], or [`EncodeError::PacketTooLarge`] for a label that no packet can hold.
     /// 3. [`EncodeError::BufferTooSmall`].
-    /// 4. [`EncodeError::ThreadIdTooWide`].
+    /// 4. [`EncodeError::ThreadIdTooWide`] or [`EncodeError::NotInLayout`].
     #[inline(always)]
     pub fn encode(&self, layout: MessageLayout, buffer: &mut [u8]) -> Result<usize, EncodeError> {
         let order = layout.byte_order;
@@ -190,21 +174,29 @@ impl<'a> Message<'a> {
                 Ok(ENTITY_LEN)
             }
             Self::EventClass { guid, name } => {
-                let mut out = Writer::new(order, claim(buffer, EVENT_CLASS_LEN)?);
+                let len = self.encoded_len(layout);
+                let mut out = Writer::new(order, claim(buffer, len)?);
+                let name = unless_omitted(layout.omits_class_names, name)?;
                 out.u32(EVENT_CLASS);
                 out.u64(guid.0);
-                out.u64(name.0);
-                Ok(EVENT_CLASS_LEN)
+                if let Some(name) = name {
+                    out.u64(name.0);
+                }
+                Ok(len)
             }
             Self::Relationship { kind, guid, head, tail, attribute } => {
-                let mut out = Writer::new(order, claim(buffer, RELATIONSHIP_LEN)?);
+                let len = self.encoded_len(layout);
+                let mut out = Writer::new(order, claim(buffer, len)?);
+                let attribute = unless_omitted(layout.omits_attributes, attribute)?;
                 out.u32(RELATIONSHIP);
                 out.u32(kind as u32);
                 out.u64(guid.0);
                 out.u64(head.0);
                 out.u64(tail.0);
-                out.u64(attribute.0);
-                Ok(RELATIONSHIP_LEN)
+                if let Some(attribute) = attribute {
+                    out.u64(attribute.0);
+                }
+                Ok(len)
             }
             Self::Event { timestamp, thread, guid } => match layout.thread_id_width {
                 ThreadIdWidth::Four => {
@@ -243,16 +235,25 @@ impl<'a> Message<'a> {
                 Ok((Self::Label { guid, text }, LABEL_STRING_AT + len))
             }
             ENTITY => Ok((Self::Entity { guid: Fields::<ENTITY_LEN>::new(order, bytes)?.guid(4) }, ENTITY_LEN)),
+            EVENT_CLASS if layout.omits_class_names => {
+                let guid = Fields::<NAMELESS_CLASS_LEN>::new(order, bytes)?.guid(4);
+                Ok((Self::EventClass { guid, name: Guid::NONE }, NAMELESS_CLASS_LEN))
+            }
             EVENT_CLASS => {
                 let fields = Fields::<EVENT_CLASS_LEN>::new(order, bytes)?;
                 Ok((Self::EventClass { guid: fields.guid(4), name: fields.guid(12) }, EVENT_CLASS_LEN))
             }
             RELATIONSHIP => {
-                let fields = Fields::<RELATIONSHIP_LEN>::new(order, bytes)?;
+                let (attribute, len) = if layout.omits_attributes {
+                    (Guid::NONE, BARE_RELATIONSHIP_LEN)
+                } else {
+                    (Fields::<RELATIONSHIP_LEN>::new(order, bytes)?.guid(32), RELATIONSHIP_LEN)
+                };
+                let fields = Fields::<BARE_RELATIONSHIP_LEN>::new(order, bytes)?;
                 let kind = RelationshipKind::try_from(fields.u32(4))
                     .map_err(|_| DecodeError::new(4, DecodeErrorKind::UnknownRelationshipKind(fields.u32(4))))?;
-                let (guid, head, tail, attribute) = (fields.guid(8), fields.guid(16), fields.guid(24), fields.guid(32));
-                Ok((Self::Relationship { kind, guid, head, tail, attribute }, RELATIONSHIP_LEN))
+                let (guid, head, tail) = (fields.guid(8), fields.guid(16), fields.guid(24));
+                Ok((Self::Relationship { kind, guid, head, tail, attribute }, len))
             }
             EVENT => match layout.thread_id_width {
                 ThreadIdWidth::Four => {
@@ -268,6 +269,16 @@ impl<'a> Message<'a> {
             },
             id => Err(DecodeError::new(0, DecodeErrorKind::UnknownMessage(id))),
         }
+    }
+}
+
+/// The field to write, if the layout has it. One that says something is never dropped in silence.
+#[inline(always)]
+fn unless_omitted(is_omitted: bool, field: Guid) -> Result<Option<Guid>, EncodeError> {
+    match (is_omitted, field) {
+        (false, _) => Ok(Some(field)),
+        (true, Guid::NONE) => Ok(None),
+        (true, _) => Err(EncodeError::NotInLayout(field)),
     }
 }
 

@@ -10,16 +10,19 @@
 //!
 //! Arm NN's body is 4 bytes short: its last string lacks the NUL and the padding. That is the only form that
 //! Arm's tools are known to be fed, so it is the form written. Both forms are read.
+//!
+//! Arm NN 20.02 declares event classes and relationships without their last argument.
 
 use super::message::{ENTITY, EVENT, EVENT_CLASS, LABEL, RELATIONSHIP};
 use super::reader::Reader;
 use super::writer::{Writer, string_len};
-use super::{DecodeError, DecodeErrorKind, LegacyMarker, ThreadIdWidth};
+use super::{ByteOrder, DecodeError, DecodeErrorKind, MessageLayout, ThreadIdWidth};
 
 const TRACE_VERSION: u8 = 4;
 const GUID_WIDTH: u8 = 8;
 const FIXED_LEN: usize = 7;
 
+#[derive(Clone, Copy)]
 struct Declaration {
     id: u32,
     name: &'static str,
@@ -60,18 +63,54 @@ const DECLARATIONS: [Declaration; 5] = [
     },
 ];
 
+const NAMELESS_CLASS: Declaration = Declaration { types: "p", arguments: "guid", ..DECLARATIONS[EVENT_CLASS as usize] };
+const BARE_RELATIONSHIP: Declaration = Declaration {
+    types: "Ippp",
+    arguments: "relationshipType,relationshipGuid,headGuid,tailGuid",
+    ..DECLARATIONS[RELATIONSHIP as usize]
+};
+
 /// Declares the five messages. It must come before the first [`Timeline`](super::Timeline) of a stream.
 ///
-/// The declarations themselves are fixed, because Arm's readers know no other messages.
+/// The declarations are otherwise fixed, because Arm's readers know no other messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MessageDirectory {
     /// The size of the thread id in the events that follow.
     pub thread_id_width: ThreadIdWidth,
+    /// Whether the event classes that follow lack their name, as in Arm NN 20.02.
+    pub omits_class_names: bool,
+    /// Whether the relationships that follow lack their attribute, as in Arm NN 20.02.
+    pub omits_attributes: bool,
 }
 
 impl MessageDirectory {
+    /// The layout of the messages that follow, in a stream of this byte order.
+    pub const fn layout(self, byte_order: ByteOrder) -> MessageLayout {
+        let Self { thread_id_width, omits_class_names, omits_attributes } = self;
+        MessageLayout { byte_order, thread_id_width, omits_class_names, omits_attributes }
+    }
+
+    fn declarations(&self) -> [Declaration; 5] {
+        DECLARATIONS.map(|declaration| match declaration.id {
+            EVENT_CLASS if self.omits_class_names => NAMELESS_CLASS,
+            RELATIONSHIP if self.omits_attributes => BARE_RELATIONSHIP,
+            _ => declaration,
+        })
+    }
+
+    /// Only the types decide a message's bytes. A declaration of a sixth message is harmless until one is sent.
+    fn learn_types(&mut self, id: u32, types: &[u8]) -> Result<(), DecodeErrorKind> {
+        match id {
+            EVENT_CLASS => self.omits_class_names = types == NAMELESS_CLASS.types.as_bytes(),
+            RELATIONSHIP => self.omits_attributes = types == BARE_RELATIONSHIP.types.as_bytes(),
+            _ => {}
+        }
+        let is_unknown = self.declarations().iter().any(|known| known.id == id && known.types.as_bytes() != types);
+        if is_unknown { Err(DecodeErrorKind::UnsupportedDeclaration(id)) } else { Ok(()) }
+    }
+
     pub(super) fn body_len(&self) -> usize {
-        let strings = DECLARATIONS.iter().flat_map(|d| [d.name, d.display_name, d.types, d.arguments]);
+        let strings = self.declarations().into_iter().flat_map(|d| [d.name, d.display_name, d.types, d.arguments]);
         let whole = FIXED_LEN + 4 * DECLARATIONS.len() + strings.map(string_len).sum::<usize>();
         whole - 4
     }
@@ -79,7 +118,7 @@ impl MessageDirectory {
     pub(super) fn encode(&self, out: &mut Writer<'_>) {
         out.bytes(&[TRACE_VERSION, GUID_WIDTH, self.thread_id_width as u8]);
         out.size(DECLARATIONS.len());
-        for declaration in &DECLARATIONS {
+        for declaration in self.declarations() {
             out.u32(declaration.id);
             out.string(declaration.name);
             out.string(declaration.display_name);
@@ -108,29 +147,18 @@ impl MessageDirectory {
             8 => ThreadIdWidth::Eight,
             other => return Err(DecodeError::new(start + 2, DecodeErrorKind::UnsupportedThreadIdWidth(other))),
         };
+        let mut directory = Self { thread_id_width, ..Self::default() };
         for remaining in (0..body.u32()?).rev() {
             let id = body.u32()?;
             let (_name, _display_name) = (body.string()?, body.string()?);
             let types_at = body.position();
-            check_types(id, body.string()?).map_err(|kind| DecodeError::new(types_at, kind))?;
+            directory.learn_types(id, body.string()?).map_err(|kind| DecodeError::new(types_at, kind))?;
             if remaining == 0 && is_cut_string(body) {
-                return Ok(Self { thread_id_width });
+                return Ok(directory);
             }
             let _arguments = body.string()?;
         }
-        body.finish().map(|()| Self { thread_id_width })
-    }
-}
-
-/// Only the types decide a message's bytes. A declaration of a sixth message is harmless until one is sent.
-fn check_types(id: u32, types: &[u8]) -> Result<(), DecodeErrorKind> {
-    match (id, types) {
-        (EVENT_CLASS, b"p") => Err(DecodeErrorKind::LegacyLayout(LegacyMarker::NamelessEventClass)),
-        (RELATIONSHIP, b"Ippp") => Err(DecodeErrorKind::LegacyLayout(LegacyMarker::RelationshipWithoutAttribute)),
-        _ if DECLARATIONS.iter().any(|known| known.id == id && known.types.as_bytes() != types) => {
-            Err(DecodeErrorKind::UnsupportedDeclaration(id))
-        }
-        _ => Ok(()),
+        body.finish().map(|()| directory)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Encoder and decoder of Arm NN's profiling packets, in the layout of Arm NN 20.08 and later.
+//! Encoder and decoder of Arm NN's profiling packets, in the layout of Arm NN 20.08 and later. The decoder also reads
+//! that of 20.02.
 //!
 //! A stream is [`Packet`]s back to back, the same in a file as on a socket. The *client* is the profiled
 //! process and the *server* is the tool that listens to it. A [`Timeline`] packet holds [`Message`]s.
@@ -51,6 +52,7 @@ mod guid;
 mod header;
 mod message;
 mod message_directory;
+mod message_layout;
 mod reader;
 mod selection;
 mod stream_metadata;
@@ -64,13 +66,14 @@ pub use byte_order::ByteOrder;
 pub use capture::{CounterValue, JobCapture, PeriodicCapture};
 pub use counter::{Category, Counter, CounterClass, CounterSet, Device, Interpolation};
 pub use counter_directory::CounterDirectory;
-pub use decode_error::{DecodeError, DecodeErrorKind, LegacyMarker};
+pub use decode_error::{DecodeError, DecodeErrorKind};
 pub use decoder::Decoder;
 pub use encode_error::{EncodeError, TextField};
 pub use guid::Guid;
 pub use header::{Header, PacketKind};
-pub use message::{Message, MessageLayout, RelationshipKind, ThreadIdWidth};
+pub use message::{Message, RelationshipKind};
 pub use message_directory::MessageDirectory;
+pub use message_layout::{MessageLayout, ThreadIdWidth};
 pub use selection::{PerJobSelection, PeriodicSelection};
 pub use stream_metadata::{PacketVersion, StreamMetadata, Version};
 pub use timeline::{Messages, Timeline};

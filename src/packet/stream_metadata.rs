@@ -11,6 +11,8 @@
 //! | 36 | `u32` | reserved, 0 |
 //! | 40 | | the four strings, each with a NUL but no length or padding |
 //! | | | the version table: `u32` count << 16, then per entry a `u32` header word and a `u32` version |
+//!
+//! In Arm NN 20.02 an empty string has offset 0 and no bytes.
 
 use std::fmt;
 
@@ -18,13 +20,10 @@ use super::encode_error::check_count;
 use super::reader::Reader;
 use super::text::check_characters;
 use super::writer::Writer;
-use super::{DecodeError, DecodeErrorKind, EncodeError, LegacyMarker, PacketKind, TextField};
+use super::{DecodeError, DecodeErrorKind, EncodeError, PacketKind, TextField};
 
 pub(super) const MAGIC: u32 = 0x4549_5434;
 const FIXED_LEN: usize = 40;
-
-/// The header words in the version table of Arm NN 20.02.
-const LEGACY_TABLE: [u32; 6] = [0x0000_0000, 0x0001_0000, 0x0002_0000, 0x0003_0000, 0x0004_0000, 0x0400_0000];
 
 /// A version word: major in bits 31..22, minor in bits 21..12, patch in bits 11..0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,6 +106,11 @@ impl Default for StreamMetadata {
 }
 
 impl StreamMetadata {
+    /// Whether the version table has this packet. Arm NN 20.02 lists only six, and cannot be told to activate.
+    pub fn lists(&self, kind: PacketKind) -> bool {
+        self.packet_versions.iter().any(|entry| entry.header_word == kind.header_word())
+    }
+
     fn strings(&self) -> [(TextField, &str); 4] {
         [
             (TextField::Info, &self.info),
@@ -173,8 +177,7 @@ impl StreamMetadata {
 
 fn decode_string(body: &mut Reader<'_>, start: usize) -> Result<String, DecodeError> {
     if body.at_zero_word() {
-        let kind = DecodeErrorKind::LegacyLayout(LegacyMarker::MetadataStringOffset);
-        return Err(DecodeError::new(body.position(), kind));
+        return body.u32().map(|_| String::new());
     }
     let string = body.follow(start, FIXED_LEN)?;
     match string.rest().iter().position(|&byte| byte == 0) {
@@ -184,14 +187,6 @@ fn decode_string(body: &mut Reader<'_>, start: usize) -> Result<String, DecodeEr
 }
 
 fn decode_version_table(mut table: Reader<'_>) -> Result<Vec<PacketVersion>, DecodeError> {
-    let start = table.position();
     let (count, _) = table.halves()?;
-    let entries = (0..count)
-        .map(|_| Ok(PacketVersion { header_word: table.u32()?, version: Version(table.u32()?) }))
-        .collect::<Result<Vec<_>, DecodeError>>()?;
-    let is_listed = |word: &u32| entries.iter().any(|entry| entry.header_word == *word);
-    if entries.len() == LEGACY_TABLE.len() && LEGACY_TABLE.iter().all(is_listed) {
-        return Err(DecodeError::new(start, DecodeErrorKind::LegacyLayout(LegacyMarker::VersionTable)));
-    }
-    Ok(entries)
+    (0..count).map(|_| Ok(PacketVersion { header_word: table.u32()?, version: Version(table.u32()?) })).collect()
 }

@@ -8,8 +8,8 @@ use tracing_timeline::packet::*;
 use crate::fixtures::{assert_message, assert_packet, hex, packets, real_packet};
 
 const BIG: ByteOrder = ByteOrder::Big;
-const NARROW: MessageLayout = MessageLayout { byte_order: BIG, thread_id_width: ThreadIdWidth::Four };
-const WIDE: MessageLayout = MessageLayout { byte_order: BIG, thread_id_width: ThreadIdWidth::Eight };
+const NARROW: MessageLayout = MessageLayout { byte_order: BIG, ..MessageLayout::DEFAULT };
+const WIDE: MessageLayout = MessageLayout { thread_id_width: ThreadIdWidth::Eight, ..NARROW };
 
 const METADATA: &str = "00000000 0000003c
     45495434 00401002 00001000 00010203

@@ -123,24 +123,14 @@ fn the_message_directory_is_read_in_arms_short_form_and_in_full() {
 }
 
 #[test]
-fn each_marker_of_the_20_02_layout() {
-    let legacy = |at, marker| Err((at, LegacyLayout(marker)));
-    assert_eq!(decode(&patched(PacketKind::StreamMetadata, 28, &[0])), legacy(28, LegacyMarker::MetadataStringOffset));
-    assert_eq!(decode(&patched(PacketKind::CounterDirectory, 12, &[0])), legacy(12, LegacyMarker::DirectoryOffsets));
-    let (nameless, at) = with_types("pp", "p");
-    assert_eq!(decode(&nameless), legacy(at, LegacyMarker::NamelessEventClass));
-    let (no_attribute, at) = with_types("Ipppp", "Ippp");
-    assert_eq!(decode(&no_attribute), legacy(at, LegacyMarker::RelationshipWithoutAttribute));
-
-    let mut metadata = StreamMetadata::default();
-    metadata.packet_versions.retain(|entry| entry.header_word <= 0x0004_0000 || entry.header_word == 0x0400_0000);
-    let six_entries = Packet::StreamMetadata(metadata).to_vec(ByteOrder::Little).unwrap();
-    assert_eq!(decode(&six_entries), legacy(52, LegacyMarker::VersionTable));
-    assert_eq!(
-        Decoder::new().decode(&six_entries).unwrap_err().to_string(),
-        "the layout of Arm NN 20.02 is not supported (the version table has its six entries); \
-         record with Arm NN 20.08 or later"
-    );
+fn each_marker_of_20_02_in_the_message_directory_counts_alone() {
+    let (plain, directory) = (MessageDirectory::default(), |directory| Ok(Packet::MessageDirectory(directory)));
+    assert_eq!(decode(&with_types("pp", "p").0), directory(MessageDirectory { omits_class_names: true, ..plain }));
+    assert_eq!(decode(&with_types("Ipppp", "Ippp").0), directory(MessageDirectory { omits_attributes: true, ..plain }));
+    let wide = patched(PacketKind::MessageDirectory, 10, &[8]);
+    assert_eq!(decode(&wide), directory(MessageDirectory { thread_id_width: ThreadIdWidth::Eight, ..plain }));
+    let (bytes, at) = with_types("Ipppp", "Ipp");
+    assert_eq!(decode(&bytes), Err((at, UnsupportedDeclaration(3))));
 }
 
 #[test]

@@ -6,5 +6,6 @@ mod damage;
 mod decode_errors;
 mod encode_errors;
 mod fixtures;
+mod legacy;
 mod round_trip;
 mod vectors;

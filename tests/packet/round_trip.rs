@@ -17,8 +17,14 @@ fn order() -> impl Strategy<Value = ByteOrder> {
 }
 
 fn layout() -> impl Strategy<Value = MessageLayout> {
-    (order(), select(&[ThreadIdWidth::Four, ThreadIdWidth::Eight]))
-        .prop_map(|(byte_order, thread_id_width)| MessageLayout { byte_order, thread_id_width })
+    (order(), select(&[ThreadIdWidth::Four, ThreadIdWidth::Eight]), any::<[bool; 2]>()).prop_map(
+        |(byte_order, thread_id_width, [omits_class_names, omits_attributes])| MessageLayout {
+            byte_order,
+            thread_id_width,
+            omits_class_names,
+            omits_attributes,
+        },
+    )
 }
 
 /// What [`message`] makes a message from. A label borrows its text, so a strategy cannot own one.
@@ -31,10 +37,12 @@ fn parts() -> impl Strategy<Value = Parts> {
 fn message((choice, numbers, text): &Parts, layout: MessageLayout) -> Message<'_> {
     let [guid, head, tail, attribute] = numbers.map(Guid);
     let thread = numbers[2] >> (64 - 8 * layout.thread_id_width as u32);
+    let name = if layout.omits_class_names { Guid::NONE } else { head };
+    let attribute = if layout.omits_attributes { Guid::NONE } else { attribute };
     match choice {
         4 => Message::Label { guid, text },
         5 => Message::Entity { guid },
-        6 => Message::EventClass { guid, name: head },
+        6 => Message::EventClass { guid, name },
         7 => Message::Event { timestamp: numbers[1], thread, guid },
         &kind => Message::Relationship { kind: kind.try_into().unwrap(), guid, head, tail, attribute },
     }
@@ -156,9 +164,10 @@ proptest! {
     #[test]
     fn timelines(parts in vec(parts(), 0..12), layout in layout(), order in order()) {
         let messages = Vec::from_iter(parts.iter().map(|parts| message(parts, layout)));
+        let MessageLayout { thread_id_width, omits_class_names, omits_attributes, .. } = layout;
         let stream = [
             Packet::StreamMetadata(StreamMetadata::default()),
-            Packet::MessageDirectory(MessageDirectory { thread_id_width: layout.thread_id_width }),
+            Packet::MessageDirectory(MessageDirectory { thread_id_width, omits_class_names, omits_attributes }),
             Packet::Timeline(Timeline::from_messages(layout, messages.clone(), &mut vec![1, 2, 3])?),
         ]
         .map(|packet| packet.to_vec(order).unwrap())

@@ -1,0 +1,38 @@
+//! What varies between streams in the bytes of their messages.
+
+use super::ByteOrder;
+
+/// The size of the thread id in an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ThreadIdWidth {
+    /// Four bytes, as Arm NN writes the kernel's thread id.
+    #[default]
+    Four = 4,
+    /// Eight bytes.
+    Eight = 8,
+}
+
+/// What the bytes of a message depend on, besides the message.
+///
+/// All but the byte order is declared by the stream's [`MessageDirectory`](super::MessageDirectory).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MessageLayout {
+    /// The stream's byte order.
+    pub byte_order: ByteOrder,
+    /// The size of the thread id in an event.
+    pub thread_id_width: ThreadIdWidth,
+    /// Whether event classes lack their name, as in Arm NN 20.02. It reads as [`Guid::NONE`](super::Guid::NONE).
+    pub omits_class_names: bool,
+    /// Whether relationships lack their attribute, as in Arm NN 20.02. It reads as [`Guid::NONE`](super::Guid::NONE).
+    pub omits_attributes: bool,
+}
+
+impl MessageLayout {
+    /// Little-endian, with 4-byte thread ids and every field.
+    pub const DEFAULT: Self = Self {
+        byte_order: ByteOrder::Little,
+        thread_id_width: ThreadIdWidth::Four,
+        omits_class_names: false,
+        omits_attributes: false,
+    };
+}
