@@ -1,6 +1,7 @@
 //! Capture files: records to bytes, and back.
 //!
-//! A capture has one of two [`Format`]s, which hold the same records. Any prefix of either can be read.
+//! A capture has one of two [`Format`]s, which hold the same records. Any prefix of either can be read. The
+//! [`Reader`] also takes the streams that Arm NN itself writes.
 //!
 //! ```no_run
 //! use tracing_timeline::{capture::Reader, record::Record};
@@ -14,6 +15,7 @@
 //! # Ok::<(), tracing_timeline::capture::ReadError>(())
 //! ```
 
+mod armnn;
 mod compact;
 mod counters;
 mod declaration;

@@ -6,24 +6,30 @@ use std::io::Read;
 use std::path::Path;
 
 use super::source::Source;
-use super::{Format, ReadError, compact, packets};
+use super::{Format, PacketReader, ReadError, armnn, compact, packets};
 use crate::record::Record;
 
 /// Gives back the records of a capture, one at a time, in memory that does not grow with the file.
 ///
 /// It tells the [`Format`] by the content. A capture that was cut short is read up to its last whole packet or block,
 /// and then simply ends: it lacks [`Record::Finish`]. The reader has its own buffer.
+///
+/// It also reads the packets of Arm NN itself: each layer is a section, and an inference is the parent of its layers'
+/// calls. Such a stream has no end mark, so it gets a `Finish` if it ends with a whole packet and between inferences.
 pub struct Reader<R> {
     /// Until the first bytes have told the format.
     source: Option<Source<R>>,
     decoder: Option<Decoder<R>>,
     has_failed: bool,
+    /// How many records of an Arm NN stream are held back, to merge its threads by time.
+    window: usize,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one, and a box would be a step more for every record")]
 enum Decoder<R> {
     Packets(packets::Reader<R>),
     Compact(compact::Reader<R>),
+    ArmNn(Box<armnn::Reader<R>>),
 }
 
 impl Reader<File> {
@@ -40,7 +46,12 @@ impl<R: Read> Reader<R> {
     }
 
     fn over(source: Source<R>) -> Self {
-        Reader { source: Some(source), decoder: None, has_failed: false }
+        Reader { source: Some(source), decoder: None, has_failed: false, window: armnn::WINDOW }
+    }
+
+    /// Gives each record as soon as its bytes have come, even if Arm NN's threads are then not merged by time.
+    pub(crate) fn without_delay(self) -> Self {
+        Reader { window: 0, ..self }
     }
 
     /// The next record, or `None` at the end.
@@ -55,6 +66,7 @@ impl<R: Read> Reader<R> {
         let result = match &mut self.decoder {
             Some(Decoder::Compact(reader)) if !self.has_failed => reader.read(),
             Some(Decoder::Packets(reader)) if !self.has_failed => reader.read(),
+            Some(Decoder::ArmNn(reader)) if !self.has_failed => reader.read(),
             _ => Ok(None),
         };
         result.inspect_err(|error| self.has_failed = !error.can_go_on())
@@ -89,7 +101,10 @@ impl<R: Read> Reader<R> {
     fn start(&mut self) -> Result<(), ReadError> {
         if let Some(mut source) = self.source.take() {
             self.decoder = Some(match source.format()? {
-                Format::Packets => Decoder::Packets(packets::Reader::new(source)),
+                Format::Packets => match PacketReader::is_foreign(source)? {
+                    (true, source) => Decoder::ArmNn(Box::new(armnn::Reader::new(source, self.window))),
+                    (false, source) => Decoder::Packets(packets::Reader::new(source)),
+                },
                 Format::Compact => Decoder::Compact(compact::Reader::new(source)),
             });
         }
@@ -101,6 +116,7 @@ impl<R: Read> Reader<R> {
         match &self.decoder {
             Some(Decoder::Packets(reader)) => reader.offset(),
             Some(Decoder::Compact(reader)) => reader.offset(),
+            Some(Decoder::ArmNn(reader)) => reader.offset(),
             None => 0,
         }
     }

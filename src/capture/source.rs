@@ -29,7 +29,7 @@ impl Source<File> {
 
 impl<R: Read> Source<R> {
     pub(super) fn new(input: R) -> Self {
-        Source { input, path: None, buffer: Vec::new(), start: 0, end: 0, offset: 0 }
+        Source { input, path: None, buffer: vec![0; READ_SIZE], start: 0, end: 0, offset: 0 }
     }
 
     #[inline]
@@ -54,7 +54,7 @@ impl<R: Read> Source<R> {
                 (self.start, self.end) = (0, self.end - self.start);
             }
             // It grows with the bytes that really come, not with what a length claims.
-            self.buffer.resize(self.buffer.len().max(self.end + READ_SIZE / 2).max(READ_SIZE), 0);
+            self.buffer.resize(self.buffer.len().max(self.end + READ_SIZE / 2), 0);
             match self.input.read(&mut self.buffer[self.end..]) {
                 Ok(0) => return Ok(false),
                 Ok(read) => self.end += read,

@@ -40,7 +40,6 @@ fn what_is_no_capture_gets_one_line() {
     assert!(file(b"").starts_with("at byte offset 0: it is empty"));
     assert!(file(b"{\"traceEvents\": []}").starts_with("at byte offset 0: not a tracing-timeline capture"));
     assert!(file(&[0; 4096]).starts_with("at byte offset 8: not a tracing-timeline capture"));
-    assert!(refusal(Path::new("tests/data/armnn/basic.c2s.bin")).contains("the packets of \"ArmNN\""));
 }
 
 #[test]

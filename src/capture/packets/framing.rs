@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::INFO;
 use crate::capture::source::Source;
 use crate::capture::{Format, ReadError, ReadErrorKind};
 use crate::packet::{DecodeError, Decoder, Header, Packet};
@@ -42,7 +43,7 @@ impl<R: Read> PacketReader<R> {
         PacketReader::over(Source::new(input))
     }
 
-    pub(super) fn over(source: Source<R>) -> Self {
+    pub(in crate::capture) fn over(source: Source<R>) -> Self {
         PacketReader { source, decoder: Decoder::new(), len: 0, longest: LONGEST_PACKET }
     }
 
@@ -75,6 +76,18 @@ impl<R: Read> PacketReader<R> {
         let decoded = self.decoder.decode(self.source.bytes()).map_err(|error| undecodable(&self.source, 0, error))?;
         self.len = decoded.as_ref().map_or(0, |&(_, len)| len);
         Ok(decoded.map(|(packet, _)| (self.source.offset(), packet)))
+    }
+
+    /// An error at `at` bytes into the last packet.
+    pub(in crate::capture) fn error(&self, at: usize, kind: ReadErrorKind) -> ReadError {
+        self.source.error(at, kind)
+    }
+
+    /// Whether the stream metadata names another writer than this crate. Gives the source back with nothing consumed.
+    pub(in crate::capture) fn is_foreign(source: Source<R>) -> Result<(bool, Source<R>), ReadError> {
+        let mut reader = PacketReader::over(source);
+        let is_foreign = matches!(reader.read()?, Some((_, Packet::StreamMetadata(metadata))) if metadata.info != INFO);
+        Ok((is_foreign, reader.source))
     }
 
     /// How many bytes have been read as whole packets.
