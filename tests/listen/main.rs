@@ -1,1 +1,50 @@
 //! The server's end of the live link, and Arm NN's own streams.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod builder;
+mod built_streams;
+#[cfg(unix)]
+mod command;
+mod damage;
+mod real_streams;
+mod server;
+
+use std::path::PathBuf;
+
+use tracing_timeline::capture::Reader;
+use tracing_timeline::stats::{Replay, Run};
+
+const CAPTURES: [&str; 6] = ["basic", "file_only", "gatord", "late_activation", "slow_ack", "two_threads"];
+
+fn path(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/data/armnn", name].iter().collect()
+}
+
+/// What the real Arm NN sent.
+fn stream(name: &str) -> Vec<u8> {
+    std::fs::read(path(&format!("{name}.c2s.bin"))).unwrap()
+}
+
+/// The run as far as it can be read, and the error that stopped it.
+fn replay(bytes: &[u8]) -> (Run, Option<String>) {
+    let (mut reader, mut replay) = (Reader::new(bytes), Replay::new());
+    let Ok(end) = reader.try_for_each(|record| {
+        replay.add(record);
+        Ok::<(), std::convert::Infallible>(())
+    });
+    (replay.finish(), end.err().map(|error| error.to_string()))
+}
+
+/// The run and its timeline, whose order is checked on the way.
+fn checked(bytes: &[u8]) -> (Run, Vec<String>) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let (run, lines, _) = support::timeline::read(file.path());
+    (run, lines)
+}
+
+fn calls(run: &Run) -> u64 {
+    run.snapshot().sections.iter().map(|section| section.figures.calls()).sum()
+}

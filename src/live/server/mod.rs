@@ -1,1 +1,199 @@
-//! The server's end of the live link.
+//! The server's end of the live link, which `tracing-timeline listen` is made of.
+//!
+//! A [`Server`] takes the programs that connect to it: those that use this crate, and those that use Arm NN. It
+//! activates their timelines, selects all their counters, saves what they send, and keeps their figures.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use tracing_timeline::live::Address;
+//! use tracing_timeline::live::server::{Notice, Server};
+//!
+//! let server = Server::builder().with_folder("captures").listen(&Address::Local)?;
+//! loop {
+//!     if let Some(Notice::Ended { program, run, .. }) = server.next_notice(Duration::from_secs(1)) {
+//!         println!("{} has ended:\n{}", program.pid, run.snapshot());
+//!     }
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod accept;
+mod connection;
+mod dialogue;
+mod file;
+mod socket;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, io};
+
+use accept::Shared;
+use socket::Listener;
+
+use super::Address;
+use crate::stats::{Run, Snapshot};
+
+const DEFAULT_MAX_CONNECTIONS: usize = 64;
+/// Often enough for a timeline, and little work for the program.
+const DEFAULT_COUNTER_PERIOD: Duration = Duration::from_millis(100);
+const MOST_NOTICES: usize = 256;
+
+/// Sets up a [`Server`].
+#[derive(Clone, Debug)]
+#[must_use = "nothing listens until `listen` is called"]
+pub struct Builder {
+    folder: Option<PathBuf>,
+    max_connections: usize,
+    counter_period: Duration,
+}
+
+impl Builder {
+    /// Saves the bytes of each connection in this folder, which is made if it is missing. By default nothing is saved.
+    ///
+    /// A file is named `NAME-PID.timeline`, with one more number if that exists.
+    pub fn with_folder(self, folder: impl Into<PathBuf>) -> Builder {
+        Builder { folder: Some(folder.into()), ..self }
+    }
+
+    /// How many programs may be connected at once, 64 by default. Each has a thread and a reader of its own.
+    pub fn with_max_connections(self, max_connections: usize) -> Builder {
+        Builder { max_connections, ..self }
+    }
+
+    /// How often programs are asked to sample their counters, 100 ms by default. They may choose a longer period.
+    pub fn with_counter_period(self, counter_period: Duration) -> Builder {
+        Builder { counter_period, ..self }
+    }
+
+    /// Starts listening. Once it returns, programs can connect.
+    ///
+    /// A Unix socket can be opened only by this user. One that a dead server has left is replaced, and nothing else is.
+    ///
+    /// # Errors
+    ///
+    /// If the address is taken or not allowed, or no file can be made in the folder. The message names which.
+    pub fn listen(self, address: &Address) -> io::Result<Server> {
+        let place = if *address == Address::Local { &Address::Unix(Address::local_path()) } else { address };
+        let listener = Listener::bind(address).map_err(|error| explained(format_args!("listen on {place}"), error))?;
+        self.folder.as_deref().map_or(Ok(()), file::prepare)?;
+        let (sender, notices) = mpsc::sync_channel(MOST_NOTICES);
+        let (address, shared) = (listener.address().clone(), Arc::new(Shared::new(self)));
+        let thread = thread::Builder::new().name("timeline-listen".into()).spawn({
+            let shared = shared.clone();
+            move || shared.serve(listener, &sender)
+        })?;
+        Ok(Server { address, shared, notices, thread: Some(thread) })
+    }
+}
+
+/// Serves programs on threads of its own, until it is stopped or dropped.
+///
+/// Take its [notices](Server::next_notice): while 256 of them wait, a program that connects or ends waits too.
+pub struct Server {
+    address: Address,
+    shared: Arc<Shared>,
+    notices: Receiver<Notice>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// One connection whose program has said who it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Program {
+    /// Tells it from the server's other connections.
+    pub id: u64,
+    /// What the program calls itself. It can be any text: show it [`Escaped`](crate::stats::Escaped).
+    pub name: String,
+    /// The process id that it gives.
+    pub pid: u32,
+    /// The capture that its bytes are saved in.
+    pub file: Option<PathBuf>,
+    /// How many bytes it has sent.
+    pub bytes: u64,
+}
+
+/// Something that has happened to a [`Server`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A program has connected.
+    Connected(Program),
+    /// A program's bytes cannot be saved, or not any further. Its figures go on.
+    #[non_exhaustive]
+    NotSaved {
+        /// The program.
+        program: Program,
+        /// Why, with the path.
+        error: io::Error,
+    },
+    /// A program's connection has ended, and its file is closed.
+    #[non_exhaustive]
+    Ended {
+        /// The program.
+        program: Program,
+        /// What it has told of its run.
+        run: Box<Run>,
+        /// What was wrong with its bytes, if the server ended the connection for that.
+        error: Option<String>,
+    },
+    /// A connection was closed, for this reason, before it became a program's. These are dropped when many notices wait.
+    Refused(String),
+}
+
+impl Server {
+    /// Starts setting one up.
+    pub fn builder() -> Builder {
+        Builder { folder: None, max_connections: DEFAULT_MAX_CONNECTIONS, counter_period: DEFAULT_COUNTER_PERIOD }
+    }
+
+    /// Where it listens: with the path for [`Address::Local`], and with the port that the system chose for port 0.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// The next notice, or `None` if there is none within `timeout`.
+    pub fn next_notice(&self, timeout: Duration) -> Option<Notice> {
+        self.notices.recv_timeout(timeout).ok()
+    }
+
+    /// The programs that are connected, oldest first, each with the figures of its timeline so far.
+    pub fn programs(&self) -> Vec<(Program, Snapshot)> {
+        self.shared.connections().iter().filter_map(|connection| connection.figures()).collect()
+    }
+
+    /// Ends every connection, removes the socket, and gives the notices that have not been taken.
+    pub fn stop(mut self) -> Vec<Notice> {
+        self.wind_down()
+    }
+
+    fn wind_down(&mut self) -> Vec<Notice> {
+        self.shared.stop();
+        let notices = self.notices.iter().collect();
+        let _ = self.thread.take().map(JoinHandle::join);
+        notices
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.wind_down();
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+fn explained(action: impl fmt::Display, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action}: {error}"))
+}
+
+/// A panic on one connection's thread must not reach the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,180 @@
+//! How `listen` shows its board: redrawn in place on a terminal, and otherwise as lines.
+
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal, Write};
+use std::time::SystemTime;
+
+use anstream::ColorChoice;
+use anstyle::Style;
+use tracing_timeline::live::Address;
+use tracing_timeline::record::{Number, Origin};
+use tracing_timeline::stats::{CounterStats, Escaped, Readable, Snapshot};
+
+use super::Args;
+use super::board::{Board, News, calls, title};
+use crate::report::screen;
+use crate::tell;
+
+const ENTER_OWN_SCREEN: &str = "\x1b[?1049h";
+const LEAVE_OWN_SCREEN: &str = "\x1b[?1049l";
+/// To the top left, with long lines cut at the edge.
+const START_FRAME: &str = "\x1b[H\x1b[?7l";
+const CLEAR_LINE: &str = "\x1b[2K";
+/// Clears what is left of the frame before.
+const END_FRAME: &str = "\x1b[J\x1b[?7h";
+
+const LISTED_PROGRAMS: usize = 6;
+const LISTED_NEWS: usize = 3;
+/// So much news waits for the end, when a terminal is given back.
+const KEPT_NEWS: usize = 100;
+
+pub struct Screen<'a, W: Write> {
+    out: &'a mut W,
+    args: &'a Args,
+    heading: String,
+    /// Whether it has the terminal to itself.
+    is_drawing: bool,
+    news: VecDeque<News>,
+    /// The calls, ended and open, of the last table that was printed as lines.
+    printed: (u128, u128),
+}
+
+impl<'a, W: Write> Screen<'a, W> {
+    pub fn open(out: &'a mut W, args: &'a Args, heading: String) -> io::Result<Self> {
+        let is_drawing = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        write!(out, "{heading}\n{}", if is_drawing { ENTER_OWN_SCREEN } else { "" })?;
+        out.flush()?;
+        Ok(Screen { out, args, heading, is_drawing, news: VecDeque::new(), printed: (0, 0) })
+    }
+
+    pub fn announce(&mut self, news: News) -> io::Result<()> {
+        if self.is_drawing {
+            self.news.drain(..self.news.len().saturating_sub(KEPT_NEWS - 1));
+            self.news.push_back(news);
+            return Ok(());
+        }
+        news.problem.iter().for_each(|problem| tell(problem));
+        news.line.iter().try_for_each(|line| writeln!(self.out, "{line}"))?;
+        self.out.flush()
+    }
+
+    pub fn refresh(&mut self, board: &Board) -> io::Result<()> {
+        let sum = self.sum(board);
+        if self.is_drawing {
+            self.draw(board, &sum)?;
+        } else if !board.connected.is_empty() {
+            let open = sum.sections.iter().map(|section| u128::from(section.figures.open)).sum();
+            if std::mem::replace(&mut self.printed, (calls(&sum), open)) != self.printed {
+                let (now, table) = (humantime::format_rfc3339_seconds(SystemTime::now()), self.figures(&sum, 0));
+                writeln!(self.out, "\n{now}  {}\n{}\n", count(board), table.join("\n"))?;
+            }
+        }
+        self.out.flush()
+    }
+
+    /// Gives the terminal back, and prints the summary.
+    pub fn close(mut self, board: &Board) -> io::Result<()> {
+        self.leave()?;
+        std::mem::take(&mut self.news).into_iter().try_for_each(|news| self.announce(news))?;
+        let sum = self.sum(board);
+        match board.ended {
+            0 => return writeln!(self.out, "No program has connected."),
+            1 => writeln!(self.out, "\n1 program, {}\n", Readable(sum.elapsed))?,
+            programs => writeln!(self.out, "\n{programs} programs, {} in all\n", Readable(sum.elapsed))?,
+        }
+        let lines = [self.figures(&sum, 4), sum.table().warnings()].concat();
+        lines.iter().try_for_each(|line| writeln!(self.out, "{line}"))
+    }
+
+    fn leave(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.is_drawing) {
+            self.out.write_all(LEAVE_OWN_SCREEN.as_bytes())?;
+        }
+        self.out.flush()
+    }
+
+    fn sum(&self, board: &Board) -> Snapshot {
+        let mut sum = board.sum();
+        sum.sort(self.args.sort.key());
+        sum
+    }
+
+    /// The table of sections and a line of counters, in a screen of which `taken` rows are not to be had.
+    fn figures(&self, sum: &Snapshot, taken: usize) -> Vec<String> {
+        let (width, height) = screen();
+        let counters = sum.counters.iter().filter(|stats| stats.counter.origin == Origin::Program);
+        let mut below: Vec<String> = Vec::new();
+        let counters: Vec<String> = counters.take(width).map(counter).collect();
+        below.extend((!counters.is_empty()).then(|| match counters.join(", ") {
+            line if line.chars().count() > width => line.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
+            line => line,
+        }));
+        // The table's own first and last line, and the one after it.
+        let room = height.saturating_sub(taken + below.len() + 3).max(1);
+        let top = match self.args.top {
+            Some(0) => usize::MAX,
+            top => top.unwrap_or(room),
+        };
+        let table = sum.table().with_filter(self.args.filter.as_deref().unwrap_or("")).with_width(width);
+        let table = table.with_top(if self.is_drawing { top.min(room) } else { top }).to_string();
+        let gap = (!below.is_empty()).then(String::new);
+        table.lines().map(str::to_owned).chain(gap).chain(below).collect()
+    }
+
+    fn draw(&mut self, board: &Board, sum: &Snapshot) -> io::Result<()> {
+        let is_styled = anstream::AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        let bold = if is_styled { Style::new().bold() } else { Style::new() };
+        let mut lines = vec![format!("{bold}{}{bold:#}  {}", count(board), self.heading)];
+        for (program, snapshot) in board.connected.values().take(LISTED_PROGRAMS) {
+            let file = program.file.as_ref().map(|file| format!(" in {}", Escaped(file.display()))).unwrap_or_default();
+            let lost =
+                Some(snapshot.lost_records).filter(|&lost| lost > 0).map(|lost| format!(", {lost} records lost"));
+            let (title, calls, bytes) = (title(program), calls(snapshot), indicatif::DecimalBytes(program.bytes));
+            lines.push(format!("  {title}: {calls} calls{}, {bytes}{file}", lost.unwrap_or_default()));
+        }
+        let more = board.connected.len().saturating_sub(LISTED_PROGRAMS);
+        lines.extend((more > 0).then(|| format!("  … and {more} more")));
+        lines.push(String::new());
+
+        let news = self.news.iter().rev().filter_map(|news| news.problem.as_ref().or(news.line.as_ref()));
+        let mut news: Vec<String> = news.take(LISTED_NEWS).map(|line| Escaped(line).to_string()).collect();
+        news.extend((!news.is_empty()).then(String::new));
+        if board.connected.is_empty() && board.ended == 0 {
+            lines.push(format!("Waiting for a program. {}", hint(self.args)));
+        } else {
+            let mut figures = self.figures(sum, lines.len() + news.len() + 1);
+            figures.first_mut().into_iter().for_each(|headings| *headings = format!("{bold}{headings}{bold:#}"));
+            lines.extend(figures);
+        }
+        lines.extend(news.into_iter().rev());
+
+        // The last row stays free for the cursor, so that nothing scrolls.
+        lines.truncate(screen().1.saturating_sub(1));
+        let frame: String = lines.iter().flat_map(|line| [CLEAR_LINE, line, "\n"]).collect();
+        write!(self.out, "{START_FRAME}{frame}{END_FRAME}")
+    }
+}
+
+impl<W: Write> Drop for Screen<'_, W> {
+    fn drop(&mut self) {
+        let _ = self.leave();
+    }
+}
+
+fn count(board: &Board) -> String {
+    format!("{} connected, {} ended", board.connected.len(), board.ended)
+}
+
+fn hint(args: &Args) -> &'static str {
+    match args.address {
+        Address::Local => "Run one with TRACING_TIMELINE_LIVE=1.",
+        Address::Gatord => "Run one that has Arm NN's profiling on.",
+        _ => "Run one with TRACING_TIMELINE_LIVE set to this address.",
+    }
+}
+
+fn counter(stats: &CounterStats) -> String {
+    let multiplier = stats.counter.multiplier;
+    let value = if multiplier == 1.0 { stats.value } else { Number::Float(stats.value.as_f64() * multiplier) };
+    format!("{}: {value}", Escaped(stats.name()))
+}
