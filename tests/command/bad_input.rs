@@ -68,6 +68,14 @@ fn damage_is_named_with_its_offset_after_what_could_be_read() {
 }
 
 #[test]
+fn a_damaged_signature_does_not_make_a_capture_arm_nns() {
+    let (outcome, mut bytes, _) = two_halves(Way::Layer);
+    bytes[48] = b'T';
+    std::fs::write(&outcome.path, &bytes).unwrap();
+    assert!(refusal(&outcome.path).contains("Tracing-timeline"));
+}
+
+#[test]
 fn joined_files_and_trailing_bytes_are_refused() {
     for (way, more) in Way::ALL.into_iter().flat_map(|way| [(way, 1), (way, 500)]) {
         let (outcome, bytes, _) = two_halves(way);

@@ -115,7 +115,7 @@ fn what_the_stream_does_not_tell_is_called_unknown() {
 }
 
 #[test]
-fn a_workload_that_throws_stays_open_and_takes_no_later_time() {
+fn an_execution_without_an_end_stays_open_and_takes_no_later_time() {
     let mut stream = Stream::new();
     let (network, workload) = stream.small_network("dense");
     let inference = stream.start_inference(network, (0, 1));
@@ -152,6 +152,16 @@ fn an_inference_that_comes_late_is_merged_into_a_long_run() {
     );
     assert_eq!((calls(&run), figures(run.snapshot(), "dense").interval.min()), (60_006, ns(20)));
     assert_eq!(records(&bytes).iter().filter(|record| record.starts_with("Watermark")).count(), 120_014 / 4096);
+}
+
+#[test]
+fn idle_threads_end_when_there_are_many() {
+    let mut stream = Stream::new();
+    let (network, workload) = stream.small_network("dense");
+    (0..2500).for_each(|n| stream.inference(network, &[workload], (u64::from(n) * 20, n % 1500)));
+    let bytes = stream.finish();
+    let count = |kind: &str| records(&bytes).iter().filter(|record| record.starts_with(kind)).count();
+    assert_eq!((calls(&checked(&bytes).0), count("ThreadStart"), count("ThreadEnd")), (5000, 2500, 2048));
 }
 
 /// The limit on memory has room for about a million entries. Labels of 4 kB leave a few thousand of them.

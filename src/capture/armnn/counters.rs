@@ -76,7 +76,12 @@ impl Counters {
         if !listed.multiplier.is_finite() || listed.multiplier == 0.0 {
             return Err(damaged("a counter's multiplier is zero or not finite"));
         }
-        let (first, [device, set]) = (CounterId(self.values.len() as u32), identity.groups.clone());
+        let (first, [mut device, set]) = (CounterId(self.values.len() as u32), identity.groups.clone());
+        if identity.cores > 1 {
+            // Our counters have their cores from their device, and Arm NN's need not.
+            let size = u16::try_from(identity.cores).unwrap_or(u16::MAX);
+            device.get_or_insert_with(|| CounterGroup { name: format!("{size} cores"), size }).size = size;
+        }
         let counter = Counter {
             category: identity.category.clone(),
             description: short(&listed.description).to_owned(),

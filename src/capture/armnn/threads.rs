@@ -12,6 +12,9 @@ use super::{Checked, damaged};
 use crate::packet::Guid;
 use crate::record::{CallId, Fields, Parent, Record, ThreadId, Timestamp};
 
+/// Arm NN never says that a thread has ended, and a program may start one for each inference.
+const MOST_IDLE_THREADS: usize = 1024;
+
 struct Thread {
     id: ThreadId,
     latest: Timestamp,
@@ -25,6 +28,10 @@ pub(super) struct Threads {
     /// The calls on any of the stacks.
     open: HashMap<Guid, ThreadId>,
     calls: u64,
+    /// How many threads have been declared.
+    declared: u32,
+    /// How many were left when the idle ones were last ended.
+    kept: usize,
     /// Whether the stream's ids are addresses, which mean nothing to the user and may not fit. They are then numbered.
     pub(super) are_wide: bool,
 }
@@ -42,12 +49,16 @@ impl Threads {
         queue: &mut Queue,
         budget: &mut Budget,
     ) -> Checked<()> {
-        let (time, number) = (moment.time, self.threads.len() as u32 + 1);
+        if self.threads.len() >= MOST_IDLE_THREADS + 2 * self.kept {
+            self.end_idle(queue, budget);
+        }
+        let time = moment.time;
         let thread = match self.threads.entry(moment.thread) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 budget.spend(0)?;
-                let id = ThreadId(if self.are_wide { number } else { moment.thread as u32 });
+                self.declared = self.declared.wrapping_add(1);
+                let id = ThreadId(if self.are_wide { self.declared } else { moment.thread as u32 });
                 queue.push(time, Item::Plain(Record::ThreadStart { thread: id, time, name: None }));
                 place.insert(Thread { id, latest: time, stack: Vec::new() })
             }
@@ -66,6 +77,18 @@ impl Threads {
         let begin = Record::Begin { call, section, parent, thread, time, entered: true, fields };
         queue.push(time, Item::Begin(begin, start.backend));
         Ok(())
+    }
+
+    /// Each ends when it was last seen. One that comes back is declared again.
+    fn end_idle(&mut self, queue: &mut Queue, budget: &mut Budget) {
+        let idle = self.threads.extract_if(|_, thread| thread.stack.is_empty());
+        let mut idle: Vec<_> = idle.map(|(_, thread)| (thread.latest, thread.id)).collect();
+        idle.sort();
+        for (time, thread) in idle {
+            budget.refund();
+            queue.push(time, Item::Plain(Record::ThreadEnd { thread, time }));
+        }
+        self.kept = self.threads.len();
     }
 
     /// Does nothing if `guid` is no open call.
@@ -91,7 +114,7 @@ impl Thread {
         Ok(())
     }
 
-    /// Leaves the calls above `depth`. A workload that throws gets no end of life, so its call stays open for good.
+    /// Leaves the calls above `depth`. When they ended is unknown, so they stay open for good.
     fn unwind(
         &mut self,
         depth: usize,

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::INFO;
 use crate::capture::source::Source;
 use crate::capture::{Format, ReadError, ReadErrorKind};
-use crate::packet::{DecodeError, Decoder, Header, Packet};
+use crate::packet::{DecodeError, Decoder, Header, Packet, StreamMetadata};
 
 /// The most that the length word of a timeline packet can say.
 const LONGEST_PACKET: u32 = 16 << 20;
@@ -86,7 +86,9 @@ impl<R: Read> PacketReader<R> {
     /// Whether the stream metadata names another writer than this crate. Gives the source back with nothing consumed.
     pub(in crate::capture) fn is_foreign(source: Source<R>) -> Result<(bool, Source<R>), ReadError> {
         let mut reader = PacketReader::over(source);
-        let is_foreign = matches!(reader.read()?, Some((_, Packet::StreamMetadata(metadata))) if metadata.info != INFO);
+        // We sign twice, so that one changed byte cannot make our capture pass for Arm NN's and give wrong figures.
+        let is_ours = |metadata: &StreamMetadata| metadata.info == INFO || metadata.software_version.starts_with(INFO);
+        let is_foreign = matches!(reader.read()?, Some((_, Packet::StreamMetadata(metadata))) if !is_ours(&metadata));
         Ok((is_foreign, reader.source))
     }
 
