@@ -7,8 +7,10 @@ use std::time::SystemTime;
 use anstream::ColorChoice;
 use anstyle::Style;
 use tracing_timeline::live::Address;
-use tracing_timeline::record::{Number, Origin};
-use tracing_timeline::stats::{CounterStats, Escaped, Readable, Snapshot};
+use tracing_timeline::live::server::Program;
+use tracing_timeline::record::{CounterKind, Number, Origin};
+use tracing_timeline::stats::{Escaped, Readable, Snapshot};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Args;
 use super::board::{Board, News, calls, title};
@@ -17,14 +19,15 @@ use crate::tell;
 
 const ENTER_OWN_SCREEN: &str = "\x1b[?1049h";
 const LEAVE_OWN_SCREEN: &str = "\x1b[?1049l";
-/// To the top left, with long lines cut at the edge.
-const START_FRAME: &str = "\x1b[H\x1b[?7l";
+const GO_HOME: &str = "\x1b[H";
 const CLEAR_LINE: &str = "\x1b[2K";
-/// Clears what is left of the frame before.
-const END_FRAME: &str = "\x1b[J\x1b[?7h";
+const CLEAR_BELOW: &str = "\x1b[J";
 
 const LISTED_PROGRAMS: usize = 6;
 const LISTED_NEWS: usize = 3;
+const LINES_OF_COUNTERS: usize = 3;
+/// On a small screen a list gets one row in this many, that of the programs two, and the table the rest.
+const ROWS_PER_LISTED: usize = 12;
 /// So much news waits for the end, when a terminal is given back.
 const KEPT_NEWS: usize = 100;
 
@@ -99,16 +102,10 @@ impl<'a, W: Write> Screen<'a, W> {
         sum
     }
 
-    /// The table of sections and a line of counters, in a screen of which `taken` rows are not to be had.
+    /// The table of sections and the counters, in a screen of which `taken` rows are not to be had.
     fn figures(&self, sum: &Snapshot, taken: usize) -> Vec<String> {
         let (width, height) = screen();
-        let counters = sum.counters.iter().filter(|stats| stats.counter.origin == Origin::Program);
-        let mut below: Vec<String> = Vec::new();
-        let counters: Vec<String> = counters.take(width).map(counter).collect();
-        below.extend((!counters.is_empty()).then(|| match counters.join(", ") {
-            line if line.chars().count() > width => line.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
-            line => line,
-        }));
+        let below = counters(sum, width, LINES_OF_COUNTERS.min(height / ROWS_PER_LISTED));
         // The table's own first and last line, and the one after it.
         let room = height.saturating_sub(taken + below.len() + 3).max(1);
         let top = match self.args.top {
@@ -122,36 +119,34 @@ impl<'a, W: Write> Screen<'a, W> {
     }
 
     fn draw(&mut self, board: &Board, sum: &Snapshot) -> io::Result<()> {
-        let is_styled = anstream::AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        let bold = if is_styled { Style::new().bold() } else { Style::new() };
-        let mut lines = vec![format!("{bold}{}{bold:#}  {}", count(board), self.heading)];
-        for (program, snapshot) in board.connected.values().take(LISTED_PROGRAMS) {
-            let file = program.file.as_ref().map(|file| format!(" in {}", Escaped(file.display()))).unwrap_or_default();
-            let lost =
-                Some(snapshot.lost_records).filter(|&lost| lost > 0).map(|lost| format!(", {lost} records lost"));
-            let (title, calls, bytes) = (title(program), calls(snapshot), indicatif::DecimalBytes(program.bytes));
-            lines.push(format!("  {title}: {calls} calls{}, {bytes}{file}", lost.unwrap_or_default()));
-        }
-        let more = board.connected.len().saturating_sub(LISTED_PROGRAMS);
+        let (width, height) = screen();
+        let mut lines = vec![format!("{}  {}", count(board), self.heading)];
+        let listed = LISTED_PROGRAMS.min(2 * height / ROWS_PER_LISTED);
+        lines.extend(board.connected.values().take(listed).map(|(program, snapshot)| row(program, snapshot)));
+        let more = board.connected.len().saturating_sub(listed);
         lines.extend((more > 0).then(|| format!("  … and {more} more")));
         lines.push(String::new());
 
         let news = self.news.iter().rev().filter_map(|news| news.problem.as_ref().or(news.line.as_ref()));
-        let mut news: Vec<String> = news.take(LISTED_NEWS).map(|line| Escaped(line).to_string()).collect();
+        let news = news.take(LISTED_NEWS.min(height / ROWS_PER_LISTED));
+        let mut news: Vec<String> = news.map(|line| Escaped(line).to_string()).collect();
         news.extend((!news.is_empty()).then(String::new));
+        let headings = [0, lines.len()];
         if board.connected.is_empty() && board.ended == 0 {
-            lines.push(format!("Waiting for a program. {}", hint(self.args)));
+            lines.push(format!("Waiting for a program. {}", hint(&self.args.address)));
         } else {
-            let mut figures = self.figures(sum, lines.len() + news.len() + 1);
-            figures.first_mut().into_iter().for_each(|headings| *headings = format!("{bold}{headings}{bold:#}"));
-            lines.extend(figures);
+            lines.extend(self.figures(sum, lines.len() + news.len() + 1));
         }
         lines.extend(news.into_iter().rev());
 
+        let is_styled = anstream::AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        let mut frame = GO_HOME.to_owned();
         // The last row stays free for the cursor, so that nothing scrolls.
-        lines.truncate(screen().1.saturating_sub(1));
-        let frame: String = lines.iter().flat_map(|line| [CLEAR_LINE, line, "\n"]).collect();
-        write!(self.out, "{START_FRAME}{frame}{END_FRAME}")
+        for (index, line) in lines.iter().enumerate().take(height.saturating_sub(1)) {
+            let style = if is_styled && headings.contains(&index) { Style::new().bold() } else { Style::new() };
+            frame += &format!("{CLEAR_LINE}{style}{}{style:#}\n", cut(line, width));
+        }
+        write!(self.out, "{frame}{CLEAR_BELOW}")
     }
 }
 
@@ -165,16 +160,47 @@ fn count(board: &Board) -> String {
     format!("{} connected, {} ended", board.connected.len(), board.ended)
 }
 
-fn hint(args: &Args) -> &'static str {
-    match args.address {
+fn row(program: &Program, snapshot: &Snapshot) -> String {
+    let file = program.file.as_ref().map(|file| format!(" in {}", Escaped(file.display()))).unwrap_or_default();
+    let lost = Some(snapshot.lost_records).filter(|&lost| lost > 0).map(|lost| format!(", {lost} records lost"));
+    let (title, calls, bytes) = (title(program), calls(snapshot), indicatif::DecimalBytes(program.bytes));
+    format!("  {title}: {calls} calls{}, {bytes}{file}", lost.unwrap_or_default())
+}
+
+fn hint(address: &Address) -> &'static str {
+    match address {
         Address::Local => "Run one with TRACING_TIMELINE_LIVE=1.",
         Address::Gatord => "Run one that has Arm NN's profiling on.",
         _ => "Run one with TRACING_TIMELINE_LIVE set to this address.",
     }
 }
 
-fn counter(stats: &CounterStats) -> String {
-    let multiplier = stats.counter.multiplier;
-    let value = if multiplier == 1.0 { stats.value } else { Number::Float(stats.value.as_f64() * multiplier) };
-    format!("{}: {value}", Escaped(stats.name()))
+/// The programs' own counters, as many as fit `most` lines.
+fn counters(sum: &Snapshot, width: usize, most: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for stats in sum.counters.iter().filter(|stats| stats.counter.origin == Origin::Program) {
+        let multiplier = stats.counter.multiplier;
+        let value = if multiplier == 1.0 { stats.value } else { Number::Float(stats.value.as_f64() * multiplier) };
+        let what = if stats.counter.kind == CounterKind::Histogram { " samples" } else { "" };
+        let (text, is_last) = (format!("{}: {value}{what}", Escaped(stats.name())), lines.len() >= most);
+        match lines.last_mut() {
+            Some(line) if line.width() > width && is_last => break,
+            Some(line) if line.width() + 3 + text.width() <= width || is_last => line.extend(["   ", &text]),
+            _ if is_last => break,
+            _ => lines.push(text),
+        }
+    }
+    lines.iter().map(|line| cut(line, width)).collect()
+}
+
+fn cut(line: &str, width: usize) -> String {
+    if line.width() <= width {
+        return line.to_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    line.chars().take_while(fits).chain(['…']).collect()
 }
