@@ -8,6 +8,8 @@ mod built_streams;
 #[cfg(unix)]
 mod command;
 mod damage;
+#[cfg(unix)]
+mod our_programs;
 mod real_streams;
 mod server;
 

@@ -221,8 +221,7 @@ fn the_figures_go_on_when_nothing_can_be_saved() {
     folder.close().unwrap();
     answers(connect(&server, &stream("basic")));
     assert!(matches!(next(&server), Notice::Connected(program) if program.file.is_none()));
-    assert!(
-        matches!(next(&server), Notice::NotSaved { error, .. } if error.to_string().starts_with("cannot save a capture in"))
-    );
+    let Notice::NotSaved { error, .. } = next(&server) else { panic!("it was saved") };
+    assert!(error.to_string().starts_with("cannot save a capture in"), "{error}");
     assert_eq!(calls(&ended(&server).1), 18);
 }

@@ -139,7 +139,7 @@ pub enum Notice {
         /// What was wrong with its bytes, if the server ended the connection for that.
         error: Option<String>,
     },
-    /// A connection was closed, for this reason, before it became a program's. These are dropped when many notices wait.
+    /// A connection was closed, for this reason, before it became a program's. It is dropped if many notices wait.
     Refused(String),
 }
 
