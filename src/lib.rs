@@ -31,6 +31,9 @@
 //! | pay less, where no other layer is needed | [`Subscriber`] |
 //! | read, reset, stop and start from any thread | [`Handle`] |
 //! | know what each figure means | [`Snapshot`], [`record::Figures`] |
+//! | time what is not a span | [`profiler`] |
+//! | count | [`counters`] |
+//! | watch live, or feed Arm's tools | [`Builder::with_live`] |
 //! | read a capture | [`capture::Reader`], [`stats::Replay`] |
 //! | take the records yourself | [`record::Sink`] |
 //! | speak Arm NN's protocol | [`packet`] |
@@ -82,4 +85,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/packets.md")]
     struct Packets;
+    #[doc = include_str!("../docs/profiler.md")]
+    struct Profiler;
+    #[doc = include_str!("../docs/counters.md")]
+    struct Counters;
 }

@@ -30,27 +30,27 @@ macro_rules! forward {
 
             fn end_event(&self, handle: EventHandle) {
                 let ($this, $of_type) = (self, None::<EventType>);
-                $inner.filter(|_| handle != EventHandle::NONE).inspect(|inner| inner.end_event(handle));
+                $inner.filter(|_| handle != EventHandle::NONE).into_iter().for_each(|inner| inner.end_event(handle));
             }
 
             fn end_event_with(&self, handle: EventHandle, meta1: i64, meta2: i64) {
                 let ($this, $of_type) = (self, None::<EventType>);
-                $inner.filter(|_| handle != EventHandle::NONE).inspect(|inner| inner.end_event_with(handle, meta1, meta2));
+                $inner.filter(|_| handle != EventHandle::NONE).into_iter().for_each(|inner| inner.end_event_with(handle, meta1, meta2));
             }
 
             fn add_event(&self, tag: &str, event_type: EventType, metric: u64, meta1: i64, meta2: i64) {
                 let ($this, $of_type) = (self, Some(event_type));
-                $inner.inspect(|inner| inner.add_event(tag, event_type, metric, meta1, meta2));
+                $inner.into_iter().for_each(|inner| inner.add_event(tag, event_type, metric, meta1, meta2));
             }
 
             fn add_elapsed_event(&self, tag: &str, event_type: EventType, elapsed: Duration, meta1: i64, meta2: i64) {
                 let ($this, $of_type) = (self, Some(event_type));
-                $inner.inspect(|inner| inner.add_elapsed_event(tag, event_type, elapsed, meta1, meta2));
+                $inner.into_iter().for_each(|inner| inner.add_elapsed_event(tag, event_type, elapsed, meta1, meta2));
             }
 
             fn add_event_with_data(&self, tag: &str, event_type: EventType, data: &[(&str, Value<'_>)]) {
                 let ($this, $of_type) = (self, Some(event_type));
-                $inner.inspect(|inner| inner.add_event_with_data(tag, event_type, data));
+                $inner.into_iter().for_each(|inner| inner.add_event_with_data(tag, event_type, data));
             }
         }
     )*};

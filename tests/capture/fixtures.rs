@@ -49,7 +49,7 @@ fn everything(way: Way) -> Outcome {
     profiler.add_event_with_data("model", EventType::TelemetrySettings, &[("threads", 4.into())]);
     step();
     profiler.end_event_with(operator, 4, 0);
-    info!(monotonic_counter.rows = u64::MAX, counter.queued = -2, gauge.load = 0.1, histogram.size = 300, "counted");
+    info!(monotonic_counter.rows = 1u64 << 33, counter.queued = -2, gauge.load = 0.1, histogram.size = 300, "counted");
     let cycles = rig.guard.counter("Zyklen µ").with_device("gpu", 2).with_counter_set("pmu", 1).with_unit("1/s");
     cycles.with_multiplier(0.5).delta_per_core().unwrap()[1].add(8);
     step();

@@ -35,7 +35,7 @@ fn the_table_has_sections_then_open_spans() {
     each_service(|outcome| {
         let out = stdout(&["report"], &[&outcome.path]);
         let (heading, thread) = (out.lines().next().unwrap(), outcome.run.open_calls[0].thread);
-        assert!(heading.ends_with("), 99.0 ms, from the final statistics"), "{heading}");
+        assert!(heading.contains("), 99.0 ms, from the final statistics; CPU "), "{heading}");
         assert_eq!(
             out.lines().skip(2).collect::<Vec<_>>(),
             [
@@ -59,10 +59,9 @@ fn the_table_has_sections_then_open_spans() {
 fn json_has_the_fixed_names() {
     each_service(|outcome| {
         let report = json(&[], &[&outcome.path]);
-        assert_eq!(
-            [&report["complete"], &report["lost_records"], &report["counters"]],
-            [&json!(true), &json!(0), &json!([])]
-        );
+        assert_eq!([&report["complete"], &report["lost_records"]], [&json!(true), &json!(0)]);
+        let busy = report["counters"].as_array().unwrap().iter().find(|counter| counter["name"] == "timeline.busy");
+        assert_eq!(busy.unwrap()["value"], outcome.live.total_self_time().as_micros() as u64);
         let line = outcome.live.section("load").unwrap().callsite.line;
         let load = json!({
             "name": "load", "target": "app::db", "file": file!(), "line": line, "level": "INFO", "group": null,

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use tracing_timeline::record::EventType;
 use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report, Run, SectionStats, SortKey};
 
-pub use text::screen;
+pub use text::{escape_markdown, markdown_table, screen, wrap};
 
 use crate::input::Input;
 use crate::{Failure, tell};
