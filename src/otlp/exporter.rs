@@ -1,0 +1,213 @@
+//! The sink that joins the parts.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{fmt, io};
+
+use super::metrics::Metrics;
+use super::queue::Queue;
+use super::request::{self, Request};
+use super::spans::Spans;
+use super::{Config, Delivery, Signal, transport};
+use crate::Error;
+use crate::os::Clock;
+use crate::record::{Process, Record, Sink, Statistics, Timestamp};
+use crate::stats::Replay;
+
+/// A reading of the wall clock that took longer than this was interrupted, and says too little.
+const SLOWEST_READING: u64 = 50_000;
+
+/// Turns records into spans and metrics, and sends them to a collector from a thread of its own.
+///
+/// [`Builder::with_otlp`](crate::Builder::with_otlp) makes one for a running program. Make one yourself to export
+/// a capture, or records that you choose or change. Dropping it waits as [`finish`](Exporter::finish) does.
+///
+/// ```no_run
+/// use tracing_timeline::capture::Reader;
+/// use tracing_timeline::otlp::{Config, Exporter};
+/// use tracing_timeline::record::Sink;
+///
+/// let (mut reader, mut exporter) = (Reader::open("app.timelinez")?, Exporter::for_replay(Config::from_env())?);
+/// while let Some(record) = reader.read()? {
+///     exporter.write(&record)?;
+/// }
+/// println!("{}", exporter.finish());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Exporter {
+    config: Config,
+    queue: Arc<Queue>,
+    /// Whether the recorder gives it statistics just when they are due, and at each flush.
+    is_paced: bool,
+    /// The clock of a live run, if that follows real time.
+    clock: Option<Clock>,
+    run: Option<Run>,
+}
+
+struct Run {
+    /// From the run's clock to Unix time.
+    offset: i64,
+    spans: Option<Spans>,
+    metrics: Option<Metrics>,
+    /// The time of the statistics that were exported last.
+    exported: Timestamp,
+    /// For a capture that turns out to have no final statistics.
+    replay: Option<Replay>,
+}
+
+fn offset(wall: SystemTime, time: u64) -> i64 {
+    let wall = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
+    (wall - i128::from(time)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+impl Exporter {
+    /// An exporter that never makes its caller wait: at the queue's budget, it drops spans and counts them.
+    ///
+    /// The first loss of each signal is told on standard error. Metrics come from the statistics among the records.
+    pub fn new(config: impl Into<Config>) -> Result<Exporter, Error> {
+        Exporter::start(config.into(), false)
+    }
+
+    /// An exporter that waits for room in the queue, and at the end for the last answer.
+    ///
+    /// Once a request has reached the [retry limit](Config::with_retry_limit), the rest of its signal is dropped.
+    pub fn for_replay(config: impl Into<Config>) -> Result<Exporter, Error> {
+        Exporter::start(config.into(), true)
+    }
+
+    /// For the recorder, which is to give it statistics at the interval that comes with it, and at each flush.
+    pub(crate) fn paced(config: Config, clock: &Clock) -> Result<(Exporter, Duration), Error> {
+        let interval = if config.exports(Signal::Metrics) { config.metric_interval } else { Duration::MAX };
+        let mut exporter = Exporter::new(config)?;
+        (exporter.is_paced, exporter.clock) = (true, (!clock.is_manual()).then(|| clock.clone()));
+        Ok((exporter, interval))
+    }
+
+    fn start(mut config: Config, is_patient: bool) -> Result<Exporter, Error> {
+        config.error.take().map_or(Ok(()), Err)?;
+        let consumer = config.span_consumer.take().filter(|_| config.exports(Signal::Traces));
+        let is_sent = |&signal: &Signal| config.exports(signal) && !(signal == Signal::Traces && consumer.is_some());
+        let sent: Vec<Signal> = Signal::ALL.into_iter().filter(is_sent).collect();
+        // From here on, an error ends the threads that have been started.
+        let queue = Queue::new(&config, is_patient);
+        let exporter = Exporter { config, queue, is_paced: false, clock: None, run: None };
+        if !sent.is_empty() {
+            transport::start(&exporter.config, sent, &exporter.queue)?;
+        }
+        if let Some(consumer) = consumer {
+            exporter.queue.spawn(vec![Signal::Traces], |queue| consumer.run(queue)).map_err(Error::Spawn)?;
+        }
+        Ok(exporter)
+    }
+
+    pub(crate) fn queue(&self) -> Arc<Queue> {
+        self.queue.clone()
+    }
+
+    /// What has become of the spans and points so far.
+    pub fn delivery(&self) -> Delivery {
+        self.queue.delivery()
+    }
+
+    /// Sends the rest, with the calls that are still open, and waits for the collector.
+    pub fn finish(self) -> Delivery {
+        let queue = self.queue();
+        drop(self);
+        queue.delivery()
+    }
+
+    fn start_run(&mut self, process: &Process) {
+        self.end_run();
+        let (config, resource) = (&self.config, request::resource(process, &self.config.resource));
+        let offset = self.clock.as_ref().and_then(read_offset).unwrap_or(offset(process.start_time, process.start.0));
+        let request = |signal| config.exports(signal).then(|| Request::new(signal, &resource, self.queue.clone()));
+        let start = (process.start, process.start.0.saturating_add_signed(offset));
+        let spans = request(Signal::Traces).map(|request| Spans::new(process, offset, config, request));
+        let metrics = request(Signal::Metrics).map(|request| Metrics::new(start, config, request));
+        let replay = (self.queue.is_patient && metrics.is_some()).then(Replay::new);
+        self.run = Some(Run { offset, spans, metrics, exported: process.start, replay });
+    }
+
+    fn end_run(&mut self) {
+        let Some(Run { offset, mut spans, metrics, replay, .. }) = self.run.take() else { return };
+        spans.iter_mut().for_each(Spans::finish);
+        if let Some((mut metrics, replay)) = metrics.zip(replay) {
+            let exemplars = spans.as_mut().map(Spans::take_exemplars).unwrap_or_default();
+            metrics.export(replay.finish().snapshot(), offset, exemplars);
+        }
+    }
+
+    #[inline(never)]
+    fn take_statistics(&mut self, statistics: &Statistics) {
+        let Some(run) = &mut self.run else { return };
+        let is_due = self.is_paced || statistics.time.since(run.exported) >= self.config.metric_interval;
+        if !is_due && !statistics.is_final {
+            return;
+        }
+        // First the spans, which the exemplars name.
+        run.spans.iter_mut().for_each(|spans| spans.flush(true));
+        if let Some(metrics) = run.metrics.as_mut().filter(|metrics| statistics.is_final || metrics.has_room()) {
+            let exemplars = run.spans.as_mut().map(Spans::take_exemplars).unwrap_or_default();
+            metrics.export(&metrics.named(statistics), run.offset, exemplars);
+        }
+        run.exported = statistics.time;
+        run.replay.take_if(|_| statistics.is_final);
+    }
+}
+
+/// The run's clock is never corrected, and so leaves the wall clock by seconds a day.
+fn read_offset(clock: &Clock) -> Option<i64> {
+    let (before, wall, after) = (clock.now(), SystemTime::now(), clock.now());
+    (after.abs_diff(before) <= SLOWEST_READING).then(|| offset(wall, before.midpoint(after)))
+}
+
+/// It never fails: what the collector does not get is counted in the [`Delivery`].
+impl Sink for Exporter {
+    #[inline]
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        if let Record::Process(process) = record {
+            self.start_run(process);
+        }
+        let Some(run) = &mut self.run else { return Ok(()) };
+        if let Some(spans) = &mut run.spans {
+            spans.add(record);
+        }
+        if let Some(replay) = &mut run.replay {
+            replay.add(record);
+        }
+        match record {
+            Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => {
+                run.metrics.iter_mut().for_each(|metrics| metrics.declare(record));
+            }
+            Record::Statistics(statistics) => self.take_statistics(statistics),
+            Record::Finish { .. } => self.end_run(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Sends the spans that have waited for the [batch delay](Config::with_batch_delay).
+    fn flush(&mut self) -> io::Result<()> {
+        if let Some(run) = &mut self.run {
+            run.offset = self.clock.as_ref().and_then(read_offset).unwrap_or(run.offset);
+            if let Some(spans) = &mut run.spans {
+                spans.offset = run.offset;
+                spans.flush(false);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        self.end_run();
+        self.queue.finish();
+    }
+}
+
+impl fmt::Debug for Exporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exporter").field("config", &self.config).field("delivery", &self.delivery()).finish()
+    }
+}

@@ -1,0 +1,110 @@
+//! A connection to a collector.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, Mutex, Weak};
+
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::{http1, http2};
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+
+use super::tls::Tls;
+use crate::Error;
+use crate::otlp::Protocol;
+use crate::otlp::config::{Channel, Endpoint};
+use crate::recorder::{lock, muted};
+
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub(super) struct Dialer {
+    address: (String, u16),
+    tls: Option<Tls>,
+    is_http2: bool,
+}
+
+impl Dialer {
+    pub(super) fn new(channel: &Channel, endpoint: &Endpoint) -> Result<Dialer, Error> {
+        let (address, is_http2) = (endpoint.address(), channel.protocol == Protocol::Grpc);
+        let tls = endpoint.has_tls().then(|| Tls::new(channel, &address.0, is_http2)).transpose()?;
+        Ok(Dialer { address, tls, is_http2 })
+    }
+
+    pub(super) async fn connect(&self) -> Result<Connection, Failure> {
+        let address = self.address.clone();
+        // That runs on another thread, where an allocator that logs would be recorded.
+        let found = tokio::task::spawn_blocking(move || muted(|| address.to_socket_addrs())).await?;
+        let found: Vec<SocketAddr> = found.map_err(|error| format!("cannot find the host: {error}"))?.collect();
+        let stream = TcpStream::connect(&found[..]).await.map_err(|error| format!("cannot connect: {error}"))?;
+        stream.set_nodelay(true)?;
+        match &self.tls {
+            Some(tls) => self.greet(tls.connect(stream).await.map_err(|error| format!("TLS failed: {error}"))?).await,
+            None => self.greet(stream).await,
+        }
+    }
+
+    async fn greet(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Connection, Failure> {
+        let (stream, tasks) = (TokioIo::new(stream), Arc::default());
+        let executor = Executor(Arc::downgrade(&tasks));
+        let sender = if self.is_http2 {
+            let (sender, driver) = http2::handshake(executor.clone(), stream).await?;
+            executor.spawn(driver);
+            Sender::Http2(sender)
+        } else {
+            let (sender, driver) = http1::handshake(stream).await?;
+            executor.spawn(driver);
+            Sender::Http1(sender)
+        };
+        Ok(Connection { sender, _tasks: tasks })
+    }
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Full<Bytes>>),
+    Http2(http2::SendRequest<Full<Bytes>>),
+}
+
+pub(super) struct Connection {
+    sender: Sender,
+    /// Dropping them closes the socket. Left to themselves, they would wait for ever on a collector that reads nothing.
+    _tasks: Arc<Mutex<JoinSet<()>>>,
+}
+
+impl Connection {
+    /// `false` if the collector has closed it while it was idle.
+    pub(super) async fn is_usable(&mut self) -> bool {
+        match &mut self.sender {
+            Sender::Http1(sender) => sender.ready().await.is_ok(),
+            Sender::Http2(sender) => sender.ready().await.is_ok(),
+        }
+    }
+
+    pub(super) async fn send(&mut self, request: Request<Full<Bytes>>) -> hyper::Result<Response<Incoming>> {
+        match &mut self.sender {
+            Sender::Http1(sender) => sender.send_request(request).await,
+            Sender::Http2(sender) => sender.send_request(request).await,
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Executor(Weak<Mutex<JoinSet<()>>>);
+
+impl Executor {
+    fn spawn(&self, task: impl Future + Send + 'static) {
+        if let Some(tasks) = self.0.upgrade() {
+            let mut tasks = lock(&tasks);
+            while tasks.try_join_next().is_some() {}
+            tasks.spawn(async { drop(task.await) });
+        }
+    }
+}
+
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, task: F) {
+        self.spawn(task);
+    }
+}

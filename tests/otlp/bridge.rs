@@ -1,0 +1,175 @@
+//! Beside `tracing-opentelemetry`, and into a pipeline of `opentelemetry_sdk`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TracerProvider};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider, SimpleSpanProcessor, SpanData, SpanExporter};
+use tracing::field::Empty;
+use tracing::{Instrument, error, info, info_span, instrument, warn};
+use tracing_subscriber::prelude::*;
+use tracing_timeline::otlp::{Config, sdk_0_33};
+use tracing_timeline::record::TraceContextError;
+
+use crate::{PATIENCE, Program, fates, load_error, own_process};
+
+#[derive(Clone, Debug, Default)]
+struct Memory {
+    spans: Arc<Mutex<Vec<SpanData>>>,
+    resource: Arc<Mutex<Option<Resource>>>,
+    fails: bool,
+}
+
+impl SpanExporter for Memory {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.spans.lock().unwrap().extend(batch);
+        if self.fails { Err(OTelSdkError::InternalFailure("no backend".into())) } else { Ok(()) }
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        *self.resource.lock().unwrap() = Some(resource.clone());
+    }
+}
+
+impl Memory {
+    fn pipeline(&self) -> Config {
+        let (processor, resource) = (BatchSpanProcessor::builder(self.clone()).build(), Resource::builder_empty());
+        let config = Config::default().with_metrics(false).with_flush_timeout(PATIENCE);
+        sdk_0_33::with_span_processor(config, processor, &resource.with_service_name("shop").build())
+    }
+
+    /// A line for each span and event, with all but ids, times, and the attributes that differ on purpose.
+    fn lines(&self) -> Vec<String> {
+        let spans = self.spans.lock().unwrap();
+        let find = |id: SpanId| spans.iter().find(|span| span.span_context.span_id() == id);
+        let shown = |all: &[KeyValue]| {
+            let kept =
+                all.iter().filter(|pair| pair.key.as_str() != "code.module.name").map(|pair| match pair.key.as_str() {
+                    key @ ("thread.id" | "busy_ns" | "idle_ns") => {
+                        (key, format!("{:?}", std::mem::discriminant(&pair.value)))
+                    }
+                    key => (key, format!("{:?} {}", std::mem::discriminant(&pair.value), pair.value)),
+                });
+            format!("{:?}", kept.collect::<BTreeMap<_, _>>())
+        };
+        let lines = |span: &SpanData| {
+            let SpanData { name, span_kind, status, .. } = span;
+            let parent = find(span.parent_span_id)
+                .map(|parent| (&parent.name, parent.span_context.trace_id() == span.span_context.trace_id()));
+            let links: Vec<_> =
+                span.links.iter().map(|link| &find(link.span_context.span_id()).unwrap().name).collect();
+            let events = span.events.iter().map(|event| format!("  {} {}", event.name, shown(&event.attributes)));
+            [format!("{name} {span_kind:?} {status:?} in {parent:?} after {links:?} {}", shown(&span.attributes))]
+                .into_iter()
+                .chain(events)
+                .collect::<Vec<_>>()
+        };
+        spans.iter().flat_map(lines).collect()
+    }
+}
+
+/// What `program` gives under `tracing-opentelemetry`, and under this crate.
+fn under_both(program: fn()) -> [Memory; 2] {
+    let [theirs, ours] = [(); 2].map(|()| Memory::default());
+    let provider = SdkTracerProvider::builder().with_span_processor(SimpleSpanProcessor::new(theirs.clone())).build();
+    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), program);
+    let recorder = Program::start(ours.pipeline());
+    program();
+    assert!(recorder.finish().is_complete());
+    [theirs, ours]
+}
+
+#[instrument(err, fields(otel.kind = "client"))]
+fn query(table: &str, limit: i64) -> Result<(), String> {
+    Err(format!("{table} is locked"))
+}
+
+#[instrument(ret)]
+async fn render(page: Option<i32>) -> f64 {
+    tokio::task::yield_now().await;
+    warn!(share = 0.5, cached = false, "slow template {}", 7);
+    1.5
+}
+
+fn shop() {
+    let request =
+        info_span!("request", otel.name = "GET /", otel.kind = "Server", status = Empty, user = %"ann", n = 1);
+    request.in_scope(|| {
+        query("orders", 10).unwrap_err();
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(render(Some(2)).instrument(info_span!(target: "view", "task")));
+        info!(name: "named", rows = 3);
+        info!(rows = 4);
+        request.record("status", 200).record("n", 2);
+    });
+    let job = info_span!(parent: None, "job", otel.kind = "consumer", otel.status_code = Empty);
+    job.follows_from(&request).in_scope(|| job.record("otel.status_code", "OK"));
+    info_span!(parent: &job, "send", otel.kind = "producer", otel.status_description = "refused").in_scope(|| {});
+    info_span!("logs").in_scope(|| error!(code = 7, "it broke"));
+    info_span!("throws").in_scope(|| error!(error = load_error(), "cannot start"));
+    info_span!("holds", cause = load_error()).in_scope(|| warn!(error = ?Some(1)));
+    info!("in no span");
+}
+
+own_process! {
+    fn one_program_gives_the_same_under_tracing_opentelemetry() {
+        let [theirs, ours] = under_both(shop).map(|memory| memory.lines());
+        theirs.iter().zip(&ours).for_each(|(theirs, ours)| assert_eq!(theirs, ours));
+        assert_eq!([theirs.len(), ours.len()], [17; 2]);
+    }
+
+    fn the_differences_are_those_in_the_manual() {
+        let [theirs, ours] = under_both(|| {
+            let span = info_span!("early", otel.name = Empty, count = 1u64, n = 1);
+            span.in_scope(|| (span.record("otel.name", "late").record("n", 2), error!(error = "text")));
+        })
+        .map(|memory| {
+            let span = memory.spans.lock().unwrap().remove(0);
+            let values = |key| span.attributes.iter().filter(move |pair| pair.key.as_str() == key).map(|pair| &pair.value);
+            let is_number = values("count").all(|value| matches!(value, opentelemetry::Value::I64(1)));
+            format!("{} {is_number} {} {} {:?}", span.name, values("n").count(), values("code.module.name").count(), span.status)
+        });
+        assert_eq!(theirs, r#"early false 2 1 Error { description: "\"text\"" }"#);
+        assert_eq!(ours, r#"late true 1 0 Error { description: "text" }"#);
+    }
+
+    fn a_burst_does_not_overflow_the_batch_processor() {
+        let memory = Memory::default();
+        let program = Program::start(memory.pipeline());
+        program.calls(10_000);
+        assert_eq!(fates(&program.finish().spans), [10_000, 0, 0, 0]);
+        let spans = memory.spans.lock().unwrap();
+        assert_eq!((spans.len(), spans[0].end_time.duration_since(spans[0].start_time).unwrap().as_nanos()), (10_000, 1_000_000));
+        assert_eq!(memory.resource.lock().unwrap().as_ref().unwrap().get(&"service.name".into()), Some("shop".into()));
+    }
+
+    fn the_failure_of_a_processor_is_counted() {
+        let program = Program::start(Memory { fails: true, ..Memory::default() }.pipeline());
+        program.calls(2);
+        let spans = program.finish().spans;
+        assert!(fates(&spans) == [0, 2, 0, 0] && spans.to_string().contains("no backend"), "{spans}");
+    }
+
+    fn contexts_pass_through_the_propagators_of_the_sdk() {
+        let (memory, propagator) = (Memory::default(), TraceContextPropagator::new());
+        let program = Program::start(memory.pipeline());
+        let incoming = [("traceparent", "00-0123456789abcdef0123456789abcdef-00000000000000a7-01"), ("tracestate", "a=1,b=2")];
+        let incoming = propagator.extract(&HashMap::from(incoming.map(|(name, value)| (name.to_owned(), value.to_owned()))));
+        let span = info_span!("request");
+        program.guard.set_parent(&span, &sdk_0_33::from_span_context(incoming.span().span_context()).unwrap()).unwrap();
+        let (ours, mut outgoing) = (program.guard.context(&span).unwrap(), HashMap::new());
+        propagator.inject_context(&Context::new().with_remote_span_context(sdk_0_33::to_span_context(&ours)), &mut outgoing);
+        assert_eq!([&outgoing["traceparent"], &outgoing["tracestate"]], [&ours.traceparent(), "a=1,b=2"]);
+        assert_eq!(sdk_0_33::from_span_context(&SpanContext::NONE), Err(TraceContextError::ZeroId));
+
+        (drop(span), program.finish()).0;
+        let span = &memory.spans.lock().unwrap()[0];
+        assert_eq!((&span.span_context, span.parent_span_id, span.parent_span_is_remote), (&sdk_0_33::to_span_context(&ours), 0xa7.into(), true));
+    }
+}

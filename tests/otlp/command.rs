@@ -1,0 +1,109 @@
+//! `tracing-timeline export`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tracing::{error, info_span};
+use tracing_timeline::otlp::Protocol;
+
+use crate::collector::{Answer, Collector};
+use crate::{Program, attributes, metrics, own_process};
+
+/// Whatever the developer has set must not send anything elsewhere.
+pub fn without_variables(command: &mut Command) -> &mut Command {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    let is_ours = |name: &str| name.starts_with("OTEL_") || name.starts_with("TRACING_TIMELINE_");
+    names.filter(|name| is_ours(&name.to_string_lossy())).fold(command, Command::env_remove)
+}
+
+pub fn export(capture: &Path, url: &str) -> assert_cmd::Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tracing-timeline"));
+    without_variables(&mut command).arg("export").arg(capture).args(["--endpoint", url]);
+    command.into()
+}
+
+/// The exit code, standard output and standard error.
+fn outcome(command: &mut assert_cmd::Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), out, err)
+}
+
+/// `calls` plain calls, a slow one and one that fails. With it comes a copy as a kill would have left it.
+fn capture(calls: usize) -> ([PathBuf; 2], tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let [whole, cut] = ["whole.timelinez", "cut.timelinez"].map(|name| folder.path().join(name));
+    let program = Program::with(tracing_timeline::builder().with_file(&whole).with_lossless(true));
+    program.calls(calls);
+    program.call(info_span!("slow"), 50);
+    info_span!("fails").in_scope(|| {
+        (error!("failed"), program.flush()).0;
+        std::fs::copy(&whole, &cut).unwrap();
+    });
+    program.finish();
+    ([whole, cut], folder)
+}
+
+own_process! {
+    fn flags_choose_what_is_sent_and_how() {
+        let (([capture, _], _folder), collector) = (capture(3), Collector::start(Protocol::Grpc, None));
+        let flags = "--protocol grpc --gzip --header a=b=c --service-name shop --ratio 0 --keep-slow 10ms --keep-errors --only traces";
+        let result = outcome(export(&capture, &collector.url()).args(flags.split(' ')).env("OTEL_SERVICE_NAME", "other"));
+        assert_eq!(result, (0, "2 spans and 0 metric points were accepted\n".into(), String::new()));
+        assert_eq!(collector.names(), ["slow", "fails"]);
+        let inbox = collector.inbox();
+        assert_eq!([&inbox.arrivals[0].headers["a"], &inbox.arrivals[0].headers["grpc-encoding"]], ["b=c", "gzip"]);
+        assert_eq!(attributes(&inbox.resource.attributes)["service.name"], "'shop'");
+    }
+
+    fn a_capture_larger_than_the_queue_waits_for_the_collector() {
+        let (([capture, _], _folder), collector) = (capture(40_000), Collector::http());
+        collector.inbox().script.extend([Answer::Http(429, Some("2")), Answer::Accept, Answer::Close]);
+        let piped = std::fs::read(capture).unwrap();
+        let (code, out, _) = outcome(export(Path::new("-"), &collector.url()).args(["--retry-limit", "1m"]).write_stdin(piped));
+        assert_eq!((code, out.starts_with("40002 spans and "), collector.names().len()), (0, true, 40_002));
+    }
+
+    fn a_capture_with_no_end_has_its_open_calls_and_the_metrics_of_its_timeline() {
+        let (([_, cut], _folder), collector) = (capture(3), Collector::http());
+        let (code, _, err) = outcome(&mut export(&cut, &collector.url()));
+        assert!(code == 0 && err.contains("it has no end mark"), "{err}");
+        assert_eq!(attributes(&collector.span("fails").attributes)["timeline.unfinished"], "true");
+        let calls = metrics::numbers(&collector.inbox().metrics.concat(), "tracing.section.calls");
+        assert!(calls.contains(&("section.name='call'".into(), 3.0)), "{calls:?}");
+    }
+
+    fn it_fails_if_anything_was_not_accepted() {
+        let (([capture, _], _folder), collector) = (capture(30_000), Collector::http());
+        collector.inbox().script.push_back(Answer::Partial(2));
+        let (code, out, err) = outcome(&mut export(&capture, &collector.url()));
+        let cause = format!("{}/v1/traces: a partial success: too old", collector.url());
+        assert_eq!((code, err), (2, format!("tracing-timeline: not all spans were accepted: 30000 accepted, 2 rejected ({cause})\n")));
+        assert!(out.starts_with("30000 spans and "));
+
+        // Only the first request of each signal is tried.
+        let collector = Collector::http();
+        collector.inbox().always = Some(Answer::Http(503, None));
+        let (code, out, err) = outcome(export(&capture, &collector.url()).args(["--retry-limit", "0s"]));
+        assert!(err.contains("not all spans were accepted: 0 accepted, 30002 dropped (") && err.contains("not all metric points"), "{err}");
+        assert_eq!((code, &*out, collector.inbox().arrivals.len()), (2, "", 2));
+    }
+
+    fn bad_input_is_named_and_nothing_is_sent() {
+        let (([capture, _], folder), collector) = (capture(1), Collector::http());
+        let url = collector.url();
+        for (command, message) in [
+            (&mut export(&folder.path().join("missing"), &url), "missing: "),
+            (&mut export(&capture, "ftp://me:secret@127.0.0.1"), ": --endpoint: the URL must start with"),
+            (export(&capture, &url).args(["--header", "secret"]), ": --header: write NAME=VALUE"),
+            (export(&capture, &url).args(["--header", "a=secret\nx"]), ": --header: the value of the header a has"),
+            (export(&capture, &url).args(["--ratio", "2"]), "write a number from 0 to 1"),
+            (export(&capture, &url).env("OTEL_SDK_DISABLED", "true"), ": nothing is to be sent: OTEL_SDK_DISABLED"),
+            (export(&capture, &url).env("OTEL_TRACES_SAMPLER", "x"), ": OTEL_TRACES_SAMPLER: cannot use \"x\""),
+        ] {
+            let (code, out, err) = outcome(command);
+            assert!(code == 2 && out.is_empty() && err.contains(message) && !err.contains("secret"), "{err}");
+        }
+        assert_eq!(collector.inbox().arrivals.len(), 0);
+    }
+}

@@ -1,0 +1,140 @@
+//! Collectors that fail.
+
+use std::net::TcpListener;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use tracing::info_span;
+use tracing_timeline::otlp::{Config, Counts, Protocol};
+
+use crate::collector::{Answer, Collector, PROTOCOLS};
+use crate::support::ms;
+use crate::{PATIENCE, Program, each_way, fates, own_process};
+
+/// Three spans meet the script, and then one more. Gives the counts, and the time between the first two requests.
+fn meet(protocol: Protocol, script: &[Answer], options: fn(Config) -> Config) -> (Counts, Duration) {
+    let collector = Collector::start(protocol, None);
+    collector.inbox().script.extend(script);
+    let program = Program::start(options(collector.config().with_metrics(false).with_batch_delay(PATIENCE)));
+    (program.calls(3), program.flush(), program.calls(1)).0;
+    let (counts, inbox) = (program.finish().spans, collector.inbox());
+    assert!(inbox.script.is_empty());
+    (counts, inbox.arrivals[1].time - inbox.arrivals[0].time)
+}
+
+fn is_retried(protocol: Protocol, answer: Answer) -> bool {
+    let (counts, _) = meet(protocol, &[answer], |config| config);
+    assert!([([4, 0, 0, 0], 1), ([1, 3, 0, 0], 0)].contains(&(fates(&counts), counts.retries)), "{answer:?}: {counts}");
+    counts.retries == 1
+}
+
+/// It accepts connections and never reads.
+fn deaf(protocol: Protocol) -> (TcpListener, Config) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = Config::default().with_endpoint(format!("http://{}", listener.local_addr().unwrap()));
+    (listener, config.with_protocol(protocol).with_timeout(10 * PATIENCE).with_flush_timeout(ms(300)))
+}
+
+own_process! {
+    fn only_the_statuses_of_the_specification_are_retried() {
+        let statuses = [301, 400, 401, 404, 408, 413, 429, 500, 501, 502, 503, 504];
+        for protocol in PROTOCOLS {
+            let retried = statuses.into_iter().filter(|&status| is_retried(protocol, Answer::Http(status, None)));
+            assert_eq!(retried.collect::<Vec<_>>(), [429, 502, 503, 504]);
+            assert!(is_retried(protocol, Answer::Close) && !is_retried(protocol, Answer::Page));
+        }
+        let retried = (1..=17).filter(|&code| is_retried(Protocol::Grpc, Answer::Grpc(code, None)));
+        assert_eq!(retried.collect::<Vec<_>>(), [1, 4, 10, 11, 14, 15]);
+    }
+
+    fn the_pause_that_a_collector_asks_for_is_kept() {
+        for (protocol, answer) in PROTOCOLS.into_iter().zip([Answer::Http(429, Some("1")), Answer::Grpc(8, Some(1))]) {
+            let (counts, pause) = meet(protocol, &[answer], |config| config);
+            assert_eq!((fates(&counts), counts.retries), ([4, 0, 0, 0], 1));
+            assert!(pause >= ms(1000));
+        }
+        for after in ["Sun, 06 Nov 1994 08:49:37 GMT", "soon", "-1"] {
+            assert!(is_retried(Protocol::HttpProtobuf, Answer::Http(503, Some(after))));
+        }
+    }
+
+    fn a_pause_beyond_the_retry_limit_drops_the_request() {
+        for after in ["Fri, 31 Dec 9999 23:59:59 GMT", "18446744073709551615"] {
+            let script = [Answer::Http(429, Some(after))];
+            let (counts, _) = meet(Protocol::HttpProtobuf, &script, |config| config.with_retry_limit(ms(200)));
+            assert_eq!((fates(&counts), counts.retries), ([1, 0, 3, 0], 0));
+        }
+    }
+
+    fn a_partial_success_is_counted_and_not_sent_again() {
+        for protocol in PROTOCOLS {
+            for (rejected, expected) in [(2, [2, 2, 0, 0]), (99, [1, 3, 0, 0]), (-1, [4, 0, 0, 0])] {
+                let (counts, _) = meet(protocol, &[Answer::Partial(rejected)], |config| config);
+                assert_eq!((fates(&counts), counts.retries), (expected, 0));
+                assert_eq!(counts.to_string().ends_with(": a partial success: too old)"), rejected > 0, "{counts}");
+            }
+        }
+    }
+
+    fn a_stalled_request_times_out_and_is_sent_again() {
+        for protocol in PROTOCOLS {
+            let (counts, _) = meet(protocol, &[Answer::Stall], |config| config.with_timeout(ms(1000)));
+            assert_eq!(fates(&counts), [4, 0, 0, 0]);
+            assert!(counts.retries >= 1 && counts.problem.unwrap().ends_with(": no answer within 1s"));
+        }
+    }
+
+    fn an_outage_of_30_s_at_1000_spans_a_second_loses_nothing() {
+        let outage = |protocol| {
+            let collector = Collector::start(protocol, None);
+            collector.inbox().always = Some(Answer::Close);
+            let (program, start) = (Program::start(collector.config()), Instant::now());
+            for tenth in 1..=300 {
+                (0..100).for_each(|n| program.call(info_span!("request", n, path = "/users/7/orders"), 1));
+                std::thread::sleep(ms(100 * tenth).saturating_sub(start.elapsed()));
+            }
+            collector.inbox().always = None;
+            let delivery = program.finish();
+            assert_eq!((fates(&delivery.spans), collector.spans().len()), ([30_000, 0, 0, 0], 30_000));
+            // The pauses grow.
+            assert!(delivery.is_complete() && (3..25).contains(&delivery.spans.retries), "{delivery:?}");
+        };
+        std::thread::scope(|scope| PROTOCOLS.into_iter().for_each(|protocol| drop(scope.spawn(move || outage(protocol)))));
+    }
+
+    fn a_flush_in_a_runtime_returns_by_its_deadline() {
+        for protocol in PROTOCOLS {
+            let (_listener, config) = deaf(protocol);
+            tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+                let (program, start) = (Program::start(config), Instant::now());
+                program.calls(2);
+                assert_eq!(fates(&program.flush().spans), [0, 0, 0, 2]);
+                let spans = program.finish().spans;
+                assert_eq!(spans.to_string(), "0 accepted, 2 dropped (no answer within 300ms of the end)");
+                assert!((ms(600)..PATIENCE).contains(&start.elapsed()));
+            });
+        }
+    }
+}
+
+each_way! {
+    fn a_flush_in_a_panic_hook_returns_and_the_capture_is_whole(way) {
+        let (_listener, config) = deaf(Protocol::HttpProtobuf);
+        let rig = way.start_with(|builder| builder.with_otlp(config.with_queue_budget(8 << 20)).with_lossless(true).with_buffer_budget(1 << 20));
+        // More than the socket and the queue take.
+        let text = "x".repeat(1000);
+        (0..20_000).for_each(|_| drop(info_span!("call", text)));
+
+        let (handle, (tell, told)) = (rig.guard.handle(), mpsc::channel());
+        std::panic::set_hook(Box::new(move |_| tell.send(handle.flush().unwrap().otlp.spans).unwrap()));
+        let panicked = std::panic::catch_unwind(|| info_span!("doomed").in_scope(|| panic!()));
+        drop(std::panic::take_hook());
+        let spans = told.try_recv().unwrap();
+        assert!(panicked.is_err() && spans.pending > 0 && spans.dropped > 0 && spans.missing() == 20_000, "{spans}");
+
+        let outcome = rig.finish();
+        assert_eq!((outcome.figures("call").calls(), outcome.summary.lost_records), (20_000, 0));
+        assert_eq!(fates(&outcome.summary.otlp.spans), [0, 0, 20_001, 0]);
+    }
+    stderr |text| assert_eq!(text.matches("tracing-timeline: cannot export all traces: ").count(), 1, "{text}");
+}

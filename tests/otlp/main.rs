@@ -1,0 +1,106 @@
+//! Export to OpenTelemetry, against a collector that each test starts on a free loopback port.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[cfg(feature = "opentelemetry-0_33")]
+mod bridge;
+mod collector;
+mod command;
+mod faults;
+mod limits;
+mod metrics;
+mod propagation;
+mod sampling;
+mod spans;
+mod transport;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
+use tracing::subscriber::DefaultGuard;
+use tracing_timeline::otlp::{Config, Counts, Delivery};
+use tracing_timeline::{Builder, Guard, ManualClock};
+
+/// What is certain to happen does so within this time, on a loaded machine too.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A recorder on the manual clock that is this thread's subscriber, so that one test can have several in turn.
+struct Program {
+    clock: ManualClock,
+    guard: Guard,
+    _default: DefaultGuard,
+}
+
+impl Program {
+    fn start(config: Config) -> Program {
+        Program::with(tracing_timeline::builder().with_otlp(config))
+    }
+
+    fn with(builder: Builder) -> Program {
+        let clock = ManualClock::new();
+        let (dispatch, guard) = support::Way::Layer.build(builder.with_clock(clock.clone()));
+        Program { clock, guard, _default: tracing::dispatcher::set_default(&dispatch) }
+    }
+
+    /// A call of `span` that takes this many milliseconds.
+    fn call(&self, span: tracing::Span, millis: u64) {
+        span.in_scope(|| self.clock.advance(support::ms(millis)));
+    }
+
+    fn calls(&self, count: usize) {
+        (0..count).for_each(|_| self.call(tracing::info_span!("call"), 1));
+    }
+
+    fn flush(&self) -> Delivery {
+        self.guard.flush().unwrap().otlp
+    }
+
+    fn finish(self) -> Delivery {
+        self.guard.finish().unwrap().otlp
+    }
+}
+
+/// Accepted, rejected, dropped and pending.
+fn fates(counts: &Counts) -> [u64; 4] {
+    [counts.accepted, counts.rejected, counts.dropped, counts.pending]
+}
+
+/// Shows the type too: text is in quotes, and a float has a point.
+fn shown(value: &AnyValue) -> String {
+    match value.value.as_ref().unwrap() {
+        any_value::Value::StringValue(text) => format!("'{text}'"),
+        any_value::Value::BoolValue(value) => value.to_string(),
+        any_value::Value::IntValue(value) => value.to_string(),
+        any_value::Value::DoubleValue(value) => format!("{value:?}"),
+        any_value::Value::BytesValue(bytes) => format!("b{bytes:?}"),
+        any_value::Value::ArrayValue(all) => {
+            format!("[{}]", all.values.iter().map(shown).collect::<Vec<_>>().join(", "))
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Also checks that no key comes twice.
+fn attributes(all: &[KeyValue]) -> BTreeMap<String, String> {
+    let map: BTreeMap<_, _> = all.iter().map(|pair| (pair.key.clone(), shown(pair.value.as_ref().unwrap()))).collect();
+    assert_eq!(map.len(), all.len(), "{all:?}");
+    map
+}
+
+/// Those that are not on every span or event, as `key=value`.
+fn fields(all: &[KeyValue]) -> String {
+    let usual = ["target", "level", "code.", "thread.", "busy_ns", "idle_ns"];
+    let own = attributes(all).into_iter().filter(|(key, _)| !usual.iter().any(|usual| key.starts_with(usual)));
+    own.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// An error with a source.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load")]
+struct LoadError(#[source] std::io::Error);
+
+fn load_error() -> Box<dyn std::error::Error> {
+    Box::new(LoadError(std::io::Error::other("no disk")))
+}
