@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::{BySignal, Config, Counts, Delivery, Signal};
 use crate::os;
-use crate::recorder::{lock, muted};
+use crate::recorder::{is_muted, lock, muted};
 
 /// One request.
 #[derive(Clone)]
@@ -224,22 +224,26 @@ impl Queue {
         Delivery { spans, points }
     }
 
-    fn wait_while(&self, since: Instant, condition: impl FnMut(&mut State) -> bool) {
+    fn wait_while(&self, condition: impl FnMut(&mut State) -> bool) {
         self.changed.notify_all();
         for signal in Signal::ALL {
             self.arrived[signal].notify_one();
             self.hurry[signal].notify_waiters();
         }
-        let left = if self.is_patient { Duration::MAX } else { self.flush_timeout.saturating_sub(since.elapsed()) };
+        let left = if self.is_patient { Duration::MAX } else { self.flush_timeout };
         drop(self.changed.wait_timeout_while(lock(&self.state), left, condition));
     }
 
-    /// Waits for the requests that are here now, until the flush timeout has passed `since`.
-    pub(crate) fn flush(&self, since: Instant) {
+    /// Waits for the requests that are here now, for the flush timeout at most.
+    pub(crate) fn flush(&self) {
+        // A sink or a span processor that asks for a flush would hold up its own work.
+        if is_muted() {
+            return;
+        }
         let state = lock(&self.state);
         let ends = Signal::ALL.map(|signal| state.lines[signal].settled + state.lines[signal].batches.len() as u64);
         drop(state);
-        self.wait_while(since, |state| {
+        self.wait_while(|state| {
             Signal::ALL.into_iter().zip(ends).any(|(of, end)| state.lines[of].settled < end)
         });
     }
@@ -249,7 +253,7 @@ impl Queue {
         if std::mem::replace(&mut lock(&self.state).is_ending, true) {
             return;
         }
-        self.wait_while(Instant::now(), |state| state.threads > 0);
+        self.wait_while(|state| state.threads > 0);
         let cause = format!("no answer within {} of the end", humantime::format_duration(self.flush_timeout));
         Signal::ALL.into_iter().for_each(|signal| self.close(signal, &cause));
         self.abandoned.notify_one();

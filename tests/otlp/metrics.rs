@@ -145,7 +145,7 @@ own_process! {
     fn counters_of_every_kind_are_metrics() {
         let collector = Collector::http();
         let program = Program::start(collector.config());
-        let cycles = program.guard.counter("cycles").with_unit("kHz").with_multiplier(0.5).monotonic().unwrap();
+        let cycles = program.guard.counter("cycles").with_unit("kHz").with_multiplier(0.5).delta().unwrap();
         cycles.add(3);
         let sizes = [-2.5, 0.0, 1.0, 4.0, 1e-30, 1e30];
         for size in sizes {

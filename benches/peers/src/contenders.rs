@@ -25,6 +25,8 @@ pub static CONTENDERS: &[(&str, Setup)] = &[
     ("timeline-packets", |_| timeline::file(timeline::layer, "timeline")),
     ("timeline-compact", |_| timeline::file(timeline::layer, "timelinez")),
     ("timeline-subscriber", |_| timeline::file(timeline::subscriber, "timelinez")),
+    ("timeline-otlp", |_| timeline::otlp(timeline::layer)),
+    ("timeline-subscriber-otlp", |_| timeline::otlp(timeline::subscriber)),
     ("chrome", chrome),
     ("flame", flame),
     ("tracy", tracy),

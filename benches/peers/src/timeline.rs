@@ -1,10 +1,12 @@
 //! This crate as a contender, with its default options.
 
 use tracing_timeline::capture::Reader;
+use tracing_timeline::otlp::Config;
 use tracing_timeline::record::Record;
 use tracing_timeline::{Builder, Guard, builder};
 
 use crate::contenders::{Output, Run, install};
+use crate::sinks::SinkProcess;
 
 pub fn layer(builder: Builder) -> Guard {
     let (layer, guard) = builder.build().unwrap();
@@ -45,6 +47,20 @@ pub fn file(install: fn(Builder) -> Guard, extension: &str) -> Run {
             }
             std::fs::remove_file(path).unwrap();
             Output { bytes: Some(reader.offset()), spans: Some(spans) }
+        }
+    })
+}
+
+/// Spans and metrics over OTLP/HTTP, uncompressed, to the child process that the peer uses. It counts the spans.
+pub fn otlp(install: fn(Builder) -> Guard) -> Run {
+    let mut sink = SinkProcess::spawn(&["--otlp-sink"]);
+    let guard =
+        install(builder().with_otlp(Config::default().with_endpoint(format!("http://127.0.0.1:{}", sink.number()))));
+    Run::new(move || {
+        guard.finish().unwrap();
+        move || {
+            sink.stop();
+            Output { bytes: Some(sink.number()), spans: Some(sink.number()) }
         }
     })
 }

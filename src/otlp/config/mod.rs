@@ -135,10 +135,14 @@ impl Config {
     ///
     /// By default it is `http://localhost:4318`, and for gRPC `http://localhost:4317`. A user and password in it are
     /// sent as basic authentication.
-    pub fn with_endpoint(mut self, url: impl AsRef<str>) -> Self {
-        match Endpoint::parse(url.as_ref(), "with_endpoint") {
+    pub fn with_endpoint(self, url: impl AsRef<str>) -> Self {
+        self.with_endpoint_of("with_endpoint", url.as_ref())
+    }
+
+    pub(crate) fn with_endpoint_of(mut self, option: &str, url: &str) -> Self {
+        match Endpoint::parse(url, option) {
             Ok(endpoint) => self.each_channel(|channel| channel.endpoint = Some(endpoint.clone())),
-            Err(problem) => (self.refuse("with_endpoint", problem), self).1,
+            Err(problem) => (self.refuse(option, problem), self).1,
         }
     }
 
@@ -270,6 +274,10 @@ impl Config {
     pub fn with_flush_timeout(mut self, timeout: Duration) -> Self {
         self.flush_timeout = timeout.min(LONGEST_TIME);
         self
+    }
+
+    pub(crate) fn enabled(self) -> Self {
+        Config { is_disabled: false, ..self }
     }
 
     pub(super) fn exports(&self, signal: Signal) -> bool {

@@ -1,0 +1,102 @@
+"""Checks the requests that keep_otlp.py has kept.
+
+check_otlp.py FOLDER service NAME REPORT.json   the service's spans and metrics against the report of its capture
+check_otlp.py FOLDER trace ID                   the trace of the example `two_services`
+"""
+
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+
+FOLDER = Path(sys.argv[1])
+
+
+def attributes(holder) -> dict:
+    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}
+
+
+def spans():
+    for path in sorted(FOLDER.glob("*.traces")):
+        for resource in TracesData.FromString(path.read_bytes()).resource_spans:
+            service = attributes(resource.resource)["service.name"]
+            yield from ((service, span) for scope in resource.scope_spans for span in scope.spans)
+
+
+def points(service: str) -> dict:
+    """By metric, section and group. A run this short has one export."""
+    found = {}
+    for path in sorted(FOLDER.glob("*.metrics")):
+        for resource in MetricsData.FromString(path.read_bytes()).resource_metrics:
+            if attributes(resource.resource)["service.name"] == service:
+                for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
+                    for point in getattr(metric, metric.WhichOneof("data")).data_points:
+                        own = attributes(point)
+                        found[metric.name, own.get("section.name"), own.get("section.group")] = point
+    return found
+
+
+def equal(what, found, expected) -> None:
+    assert found == expected, f"{what}: {found} arrived, and {expected} was expected"
+
+
+def median(histogram) -> float:
+    """The upper bound of the bucket that holds it."""
+    seen = histogram.zero_count
+    for index, count in enumerate(histogram.positive.bucket_counts, histogram.positive.offset):
+        seen += count
+        if 2 * seen >= histogram.count:
+            return 2 ** ((index + 1) / 2**histogram.scale)
+    raise AssertionError("the buckets hold fewer samples than the count")
+
+
+def check_service(service: str, report: str) -> None:
+    by_id = {span.span_id: span for name, span in spans() if name == service}
+    sections, metrics, by_section = json.loads(Path(report).read_text())["sections"], points(service), defaultdict(list)
+    equal("spans", len(by_id), sum(section["calls"] for section in sections))
+    assert len(by_id) > 1000
+    for span in by_id.values():
+        by_section[span.name, attributes(span).get("route")].append(span)
+        if span.name != "request":
+            parent = by_id[span.parent_span_id]
+            equal("parent", (parent.name, parent.trace_id), ("request", span.trace_id))
+
+    for section in sections:
+        key, wall = (section["name"], section["group"]), section["wall"]
+        calls, histogram = by_section[key], metrics["tracing.section.wall", *key]
+        counts = (len(calls), histogram.count, sum(histogram.positive.bucket_counts) + histogram.zero_count)
+        equal(f"calls of {key}", counts, (section["calls"],) * 3)
+        equal(f"wall of {key}", sum(span.end_time_unix_nano - span.start_time_unix_nano for span in calls), wall["sum_ns"])
+        equal(f"errors of {key}", sum(span.status.code == 2 for span in calls), section["errors"])
+        for name in ("sum", "min", "max"):
+            equal(f"{name} of {key}", round(getattr(histogram, name) * 1e9), wall[f"{name}_ns"])
+        assert 0.99 <= median(histogram) * 1e9 / wall["p50_ns"] <= 1.01 * 2**2**-histogram.scale, f"median of {key}"
+        assert histogram.exemplars and all(by_id[exemplar.span_id] in calls for exemplar in histogram.exemplars)
+        for name in ("busy", "idle"):
+            equal(f"{name} of {key}", sum(attributes(span)[f"{name}_ns"] for span in calls), section[f"{name}_ns"])
+        for name, figure, unit in [("calls", "calls", 1), ("errors", "errors", 1), ("busy", "busy_ns", 1e9), ("self", "self_ns", 1e9)]:
+            # A delta of zero is left out.
+            point = metrics.get((f"tracing.section.{name}", *key))
+            equal(f"{name} of {key}", round(getattr(point, point.WhichOneof("value")) * unit) if point else 0, section[figure])
+
+
+def check_trace(trace: str) -> None:
+    children = {span.parent_span_id: (service, span) for service, span in spans() if span.trace_id.hex() == trace}
+    chain, parent = [], b""
+    while parent in children:
+        service, span = children.pop(parent)
+        chain.append((service, span.name, span.kind))
+        parent = span.span_id
+    expected = [
+        ("front", "checkout", Span.SPAN_KIND_INTERNAL),
+        ("front", "GET", Span.SPAN_KIND_CLIENT),
+        ("back", "GET /price", Span.SPAN_KIND_SERVER),
+        ("back", "look_up", Span.SPAN_KIND_INTERNAL),
+    ]
+    equal("the trace", (chain, children), (expected, {}))
+
+
+{"service": check_service, "trace": check_trace}[sys.argv[2]](*sys.argv[3:])
