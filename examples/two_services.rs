@@ -72,7 +72,7 @@ fn serve(handle: &Handle, mut stream: TcpStream) -> Result<()> {
     // A request with no sound `traceparent` starts a trace of its own.
     if let Some(Ok(parent)) = headers.get("traceparent").map(|header| TraceContext::from_traceparent(header)) {
         let state = headers.get("tracestate").map_or("", String::as_str);
-        handle.set_parent(&Span::current(), &parent.with_tracestate(state))?;
+        handle.set_parent(Span::current(), &parent.with_tracestate(state))?;
     }
     Ok(write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", look_up("tea"))?)
 }

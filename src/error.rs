@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// An error of [`Builder::build`](crate::Builder::build), [`Handle::flush`](crate::Handle::flush) or
 /// [`Guard::finish`](crate::Guard::finish). Its message names the cause.
@@ -45,6 +46,16 @@ pub enum Error {
         output: String,
         /// Why.
         error: Arc<io::Error>,
+    },
+    /// The outputs have not taken all records within the [flush timeout](crate::Builder::with_flush_timeout). They go on
+    /// getting them for as long as the process lives.
+    #[error("{output} has not taken all records within {}, and holds up any other output", humantime::format_duration(*timeout))]
+    #[non_exhaustive]
+    Timeout {
+        /// The one that was being written to: the file's path, or which sink it is.
+        output: String,
+        /// How long it was waited for.
+        timeout: Duration,
     },
 }
 

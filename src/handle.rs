@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tracing_core::span::Id;
 
@@ -11,6 +12,7 @@ use crate::Error;
 use crate::counters::CounterBuilder;
 use crate::intake::Intake;
 use crate::live::{Client, LiveSummary};
+use crate::os;
 use crate::profiler::TimelineProfiler;
 use crate::record::{TraceContext, TraceContextError};
 use crate::recorder::{Delivery, Worker};
@@ -27,8 +29,50 @@ use crate::stats::Snapshot;
 #[derive(Clone)]
 pub struct Handle {
     intake: Arc<Intake>,
-    worker: Option<Arc<Worker>>,
-    live: Option<Arc<Client>>,
+    outlets: Arc<Outlets>,
+}
+
+/// The threads that take the records away.
+pub(crate) struct Outlets {
+    pub(crate) worker: Option<Worker>,
+    pub(crate) live: Option<Client>,
+    #[cfg(feature = "otlp")]
+    pub(crate) otlp: Option<Arc<crate::otlp::Queue>>,
+    /// For a flush, or the end, as a whole.
+    pub(crate) timeout: Duration,
+}
+
+impl Outlets {
+    fn flush(&self) -> Result<Summary, Error> {
+        let deadline = Instant::now() + self.timeout;
+        let delivery = self.worker.as_ref().map(|worker| worker.flush(deadline));
+        #[cfg(feature = "otlp")]
+        self.otlp.iter().for_each(|queue| queue.flush(deadline));
+        self.summary(delivery.unwrap_or_default())
+    }
+
+    fn finish(&self) -> Result<Summary, Error> {
+        let deadline = Instant::now() + self.timeout;
+        let delivery = self.worker.as_ref().map(|worker| worker.finish(deadline));
+        self.live.iter().for_each(Client::finish);
+        #[cfg(feature = "otlp")]
+        self.otlp.iter().for_each(|queue| queue.finish(Some(deadline)));
+        self.summary(delivery.unwrap_or_default())
+    }
+
+    fn summary(&self, Delivery { written_records, lost_records, failure, late }: Delivery) -> Result<Summary, Error> {
+        match (late, failure) {
+            (Some(output), _) => Err(Error::Timeout { output, timeout: self.timeout }),
+            (_, Some(failure)) => Err(Error::Output { output: failure.output, error: failure.error }),
+            (None, None) => Ok(Summary {
+                written_records,
+                lost_records,
+                live: self.live.as_ref().map(Client::summary),
+                #[cfg(feature = "otlp")]
+                otlp: self.otlp.as_ref().map(|queue| queue.delivery()).unwrap_or_default(),
+            }),
+        }
+    }
 }
 
 impl Handle {
@@ -86,7 +130,7 @@ impl Handle {
     /// # let _request = tracing::info_span!("request").entered();
     ///
     /// let incoming = TraceContext::from_traceparent("00-0123456789abcdef0123456789abcdef-00000000000000a7-01")?;
-    /// handle.set_parent(&tracing::Span::current(), &incoming)?;
+    /// handle.set_parent(tracing::Span::current(), &incoming)?;
     ///
     /// let outgoing = handle.context(&tracing::info_span!("fetch")).unwrap();
     /// assert_eq!(outgoing.trace_id(), incoming.trace_id());
@@ -106,19 +150,12 @@ impl Handle {
         self.intake.recorder.trace_context(self.intake.recorder.current_call()?, self.intake.sampler)
     }
 
-    /// Waits until the records of all threads have been passed to the outputs.
+    /// Waits until the records of all threads have been passed to the outputs, for the
+    /// [flush timeout](crate::Builder::with_flush_timeout) at most. A collector also gets fresh metrics.
     ///
     /// Only a span that was made in the last 2 ms and not entered yet stays behind, since its Begin is not known.
     pub fn flush(&self) -> Result<Summary, Error> {
-        self.summary(self.worker.as_deref().map(Worker::flush))
-    }
-
-    fn summary(&self, delivery: Option<Delivery>) -> Result<Summary, Error> {
-        let Delivery { written_records, lost_records, failure } = delivery.unwrap_or_default();
-        match failure {
-            Some(failure) => Err(Error::Output { output: failure.output, error: failure.error }),
-            None => Ok(Summary { written_records, lost_records, live: self.live.as_deref().map(Client::summary) }),
-        }
+        self.outlets.flush()
     }
 }
 
@@ -140,12 +177,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub(crate) fn new(intake: Arc<Intake>, worker: Option<Worker>, live: Option<Client>, report: bool) -> Guard {
-        Guard {
-            handle: Handle { intake, worker: worker.map(Arc::new), live: live.map(Arc::new) },
-            report,
-            has_ended: false,
-        }
+    pub(crate) fn new(intake: Arc<Intake>, outlets: Outlets, report: bool) -> Guard {
+        Guard { handle: Handle { intake, outlets: Arc::new(outlets) }, report, has_ended: false }
     }
 
     /// A handle for other threads.
@@ -154,6 +187,8 @@ impl Guard {
     }
 
     /// Ends the recording. `Ok` says what was written and what was lost, and `Err` which output failed.
+    ///
+    /// It waits for the [flush timeout](crate::Builder::with_flush_timeout) at most.
     pub fn finish(mut self) -> Result<Summary, Error> {
         self.end(true)
     }
@@ -161,12 +196,11 @@ impl Guard {
     fn end(&mut self, on_purpose: bool) -> Result<Summary, Error> {
         self.has_ended = true;
         self.handle.intake.finish(on_purpose);
-        let delivery = self.handle.worker.as_deref().map(Worker::finish);
-        self.handle.live.as_deref().inspect(|live| live.finish());
+        let summary = self.handle.outlets.finish();
         if self.report {
             let _ = writeln!(std::io::stderr(), "{}", self.snapshot());
         }
-        self.summary(delivery)
+        summary
     }
 }
 
@@ -180,15 +214,17 @@ impl Deref for Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.has_ended {
-            // The worker has said on standard error what failed, and the capture says what was lost.
-            let _ = self.end(false);
+        // The worker has said on standard error what failed, and the capture says what was lost.
+        if !self.has_ended
+            && let Err(error @ Error::Timeout { .. }) = self.end(false)
+        {
+            os::warn(error);
         }
     }
 }
 
 /// What became of the timeline's records: begins, entries, exits, ends, adds and links. With no output, both are zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
     /// Passed to the outputs.
@@ -197,4 +233,7 @@ pub struct Summary {
     pub lost_records: u64,
     /// What the live link has sent, if there is one.
     pub live: Option<LiveSummary>,
+    /// What became of the spans and metrics for OpenTelemetry. All zero if there is no such export.
+    #[cfg(feature = "otlp")]
+    pub otlp: crate::otlp::Delivery,
 }

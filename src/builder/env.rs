@@ -36,22 +36,39 @@ impl Builder {
             .apply("STATISTICS_BUDGET", size, Builder::with_statistics_budget)
             .apply("LOSSLESS", switch, Builder::with_lossless)
             .apply("FLUSH_INTERVAL", time, Builder::with_flush_interval)
+            .apply("FLUSH_TIMEOUT", time, Builder::with_flush_timeout)
             .apply("SAMPLE_PERIOD", time, Builder::with_sample_period)
             .apply("SECTIONS", labels, Builder::with_sections)
             .apply("REPORT", switch, Builder::with_report)
+            .apply_otlp()
             .builder
     }
 }
 
-struct Variables<'a> {
-    builder: Builder,
-    get: &'a dyn Fn(&str) -> Option<OsString>,
+pub(super) struct Variables<'a> {
+    pub(super) builder: Builder,
+    pub(super) get: &'a dyn Fn(&str) -> Option<OsString>,
 }
 
-type Parsed<T> = Result<T, &'static str>;
+pub(super) type Parsed<T> = Result<T, &'static str>;
 
 impl Variables<'_> {
-    fn apply<T>(mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>, set: impl Fn(Builder, T) -> Builder) -> Self {
+    #[cfg(not(feature = "otlp"))]
+    fn apply_otlp(mut self) -> Self {
+        let name = format!("{PREFIX}OTLP");
+        let value = (self.get)(&name).unwrap_or_default();
+        if !matches!(value.to_string_lossy().trim(), text if text.is_empty() || switch(text) == Ok(false)) {
+            self.builder.refuse(&name, "this program was built without the feature `otlp` of tracing-timeline".into());
+        }
+        self
+    }
+
+    pub(super) fn apply<T>(
+        mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Parsed<T>,
+        set: impl Fn(Builder, T) -> Builder,
+    ) -> Self {
         let name = format!("{PREFIX}{name}");
         let value = (self.get)(&name).unwrap_or_default();
         let text = value.to_string_lossy();
@@ -72,7 +89,7 @@ impl Variables<'_> {
     }
 }
 
-fn switch(text: &str) -> Parsed<bool> {
+pub(super) fn switch(text: &str) -> Parsed<bool> {
     match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "on" | "yes" => Ok(true),
         "0" | "false" | "off" | "no" => Ok(false),
@@ -100,7 +117,7 @@ fn event_types(text: &str) -> Parsed<EventMask> {
 }
 
 /// `k`, `m` and `g` alone are powers of 1024, as in `KiB`; `kB`, `MB` and `GB` are powers of 1000.
-fn size(text: &str) -> Parsed<usize> {
+pub(super) fn size(text: &str) -> Parsed<usize> {
     const HINT: &str = "write a size, such as 4096, 64m or 64MiB";
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
@@ -117,7 +134,7 @@ fn size(text: &str) -> Parsed<usize> {
     if bytes <= isize::MAX as f64 { Ok(bytes as usize) } else { Err("it is too large") }
 }
 
-fn time(text: &str) -> Parsed<Duration> {
+pub(super) fn time(text: &str) -> Parsed<Duration> {
     humantime::parse_duration(text).map_err(|_| "write a time with its unit, such as 100ms or 1.5 s")
 }
 
@@ -182,6 +199,7 @@ mod tests {
         for (name, value) in bad.into_iter().chain([
             ("FILTER", "app=loud"),
             ("FLUSH_INTERVAL", "100"),
+            ("FLUSH_TIMEOUT", "0s"),
             ("VALUE_LIMIT", "1g"),
             ("GROUP_LIMIT", "x"),
             ("EVENT_TYPES", "default,operator"),

@@ -20,7 +20,7 @@ pub(super) fn create(pattern: &Path) -> Result<Output, Error> {
         }
         file.set_len(0).map_err(failed)?;
     }
-    Ok(Output { name: path.display().to_string(), sink: Box::new(Writer::new(file, Format::of_path(&path))) })
+    Ok(Output::new(path.display(), Writer::new(file, Format::of_path(&path))))
 }
 
 fn expand(pattern: &Path, pid: u32, now: SystemTime) -> PathBuf {

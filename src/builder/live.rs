@@ -42,5 +42,5 @@ impl CounterSource for Arc<Recorder> {
 
 pub(super) fn connect(address: Address, recorder: &Arc<Recorder>) -> Result<(Client, Output), Error> {
     let (client, sink) = Client::spawn(address, recorder.process(), recorder.clone()).map_err(Error::Spawn)?;
-    Ok((client, Output { name: "the live link".to_owned(), sink: Box::new(sink) }))
+    Ok((client, Output::new("the live link", sink)))
 }

@@ -3,6 +3,8 @@
 mod env;
 mod file;
 mod live;
+#[cfg(feature = "otlp")]
+mod otlp;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::counters::Counters;
+use crate::handle::Outlets;
 use crate::intake::{FieldRules, Filter, Intake, Sites};
 use crate::live::Address;
 use crate::record::{EventMask, Sampler, Sink};
@@ -23,6 +26,10 @@ const SMALLEST_BUFFER_BUDGET: usize = 1 << 10;
 const DEFAULT_STATISTICS_BUDGET: usize = 256 << 20;
 /// What a killed process loses at most, and too rare to cost an idle one anything.
 const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+/// Enough to write full buffers to a slow disk, and to end a program before its supervisor does.
+const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+/// Any longer time means "for ever", and could overflow an `Instant`.
+const LONGEST_FLUSH_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
 const DEFAULT_VALUE_LIMIT: usize = 1 << 10;
 const LARGEST_VALUE_LIMIT: usize = 1 << 20;
 /// Enough for the routes of a service, while a user id chosen by mistake stays cheap.
@@ -49,6 +56,8 @@ pub struct Builder {
     file: Option<PathBuf>,
     live: Option<Address>,
     sinks: Vec<Output>,
+    #[cfg(feature = "otlp")]
+    otlp: Option<crate::otlp::Config>,
     filter: Filter,
     event_types: EventMask,
     fields: FieldRules,
@@ -59,6 +68,7 @@ pub struct Builder {
     statistics_budget: usize,
     lossless: bool,
     flush_interval: Duration,
+    flush_timeout: Duration,
     /// `None` for the flush interval.
     sample_period: Option<Duration>,
     sections: Vec<String>,
@@ -75,6 +85,8 @@ impl Default for Builder {
             file: None,
             live: None,
             sinks: Vec::new(),
+            #[cfg(feature = "otlp")]
+            otlp: None,
             filter: Filter::default(),
             event_types: EventMask::ALL,
             fields: FieldRules { enabled: true, only: None, hidden: Vec::new(), value_limit: DEFAULT_VALUE_LIMIT },
@@ -85,6 +97,7 @@ impl Default for Builder {
             statistics_budget: DEFAULT_STATISTICS_BUDGET,
             lossless: false,
             flush_interval: DEFAULT_FLUSH_INTERVAL,
+            flush_timeout: DEFAULT_FLUSH_TIMEOUT,
             sample_period: None,
             sections: Vec::new(),
             sampler: Sampler::default(),
@@ -106,7 +119,7 @@ impl Builder {
 
     /// Gives every record to `sink` as well. It runs on the worker thread, so a slow sink holds up the other outputs.
     pub fn with_sink(mut self, sink: impl Sink + Send + 'static) -> Self {
-        self.sinks.push(Output { name: format!("sink {}", self.sinks.len() + 1), sink: Box::new(sink) });
+        self.sinks.push(Output::new(format_args!("sink {}", self.sinks.len() + 1), sink));
         self
     }
 
@@ -201,6 +214,14 @@ impl Builder {
         self.require(interval >= Duration::from_millis(1), "with_flush_interval", "it must be 1 ms at least")
     }
 
+    /// How long a flush, and the end of the guard, wait for the outputs: 10 s by default, 1 ms at least.
+    ///
+    /// A file or a sink that takes longer gives [`Error::Timeout`]. What a collector has not taken by then is counted.
+    pub fn with_flush_timeout(mut self, timeout: Duration) -> Self {
+        self.flush_timeout = timeout.min(LONGEST_FLUSH_TIMEOUT);
+        self.require(timeout >= Duration::from_millis(1), "with_flush_timeout", "it must be 1 ms at least")
+    }
+
     /// How often the [counters](crate::counters) are sampled for the outputs: by default at the flush interval, and 1 ms
     /// at least.
     pub fn with_sample_period(mut self, period: Duration) -> Self {
@@ -229,7 +250,8 @@ impl Builder {
     }
 
     /// Lets the environment override what came before: each `with_x` above but the sink and the clock has a variable
-    /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds.
+    /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds. If there is
+    /// an export to OpenTelemetry, the `OTEL_*` variables override its options too.
     pub fn with_default_env(self) -> Self {
         self.with_variables(|name| std::env::var_os(name))
     }
@@ -257,10 +279,13 @@ impl Builder {
         Ok((Subscriber::new(intake), guard))
     }
 
-    fn start(self) -> Result<(Arc<Intake>, Guard), Error> {
-        if let Some(error) = self.error {
+    fn start(mut self) -> Result<(Arc<Intake>, Guard), Error> {
+        if let Some(error) = self.error.take() {
             return Err(error);
         }
+        // Before the file is emptied, since its options can still be refused.
+        #[cfg(feature = "otlp")]
+        let otlp = self.start_otlp()?;
         let file = self.file.as_deref().map(file::create).transpose()?;
         let mut outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
         let pool = (!outputs.is_empty() || self.live.is_some()).then(|| Pool::new(self.buffer_budget, self.lossless));
@@ -273,7 +298,14 @@ impl Builder {
         let worker = worker.transpose().map_err(Error::Spawn)?;
         let sites = Sites::new(self.filter, self.event_types, self.fields, self.group_by, self.group_limit);
         let intake = Arc::new(Intake::new(recorder, sites, self.sampler));
-        Ok((intake.clone(), Guard::new(intake, worker, live, self.report)))
+        let outlets = Outlets {
+            worker,
+            live,
+            #[cfg(feature = "otlp")]
+            otlp,
+            timeout: self.flush_timeout,
+        };
+        Ok((intake.clone(), Guard::new(intake, outlets, self.report)))
     }
 }
 

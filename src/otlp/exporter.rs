@@ -1,7 +1,7 @@
 //! The sink that joins the parts.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use super::metrics::Metrics;
@@ -16,6 +16,9 @@ use crate::stats::Replay;
 
 /// A reading of the wall clock that took longer than this was interrupted, and says too little.
 const SLOWEST_READING: u64 = 50_000;
+
+/// Within the recorder's default flush timeout, so that an exporter among its sinks does not make that pass.
+const LONGEST_FAREWELL: Duration = Duration::from_secs(5);
 
 /// Turns records into spans and metrics, and sends them to a collector from a thread of its own.
 ///
@@ -61,7 +64,8 @@ fn offset(wall: SystemTime, time: u64) -> i64 {
 }
 
 impl Exporter {
-    /// An exporter that never makes its caller wait: at the queue's budget, it drops spans and counts them.
+    /// An exporter that never makes its caller wait: at the queue's budget, it drops spans and counts them. At the
+    /// end it waits for 5 s at most.
     ///
     /// The first loss of each signal is told on standard error. Metrics come from the statistics among the records.
     pub fn new(config: impl Into<Config>) -> Result<Exporter, Error> {
@@ -202,7 +206,11 @@ impl Sink for Exporter {
 impl Drop for Exporter {
     fn drop(&mut self) {
         self.end_run();
-        self.queue.finish();
+        match self.is_paced {
+            // The guard does the waiting, to its own deadline.
+            true => self.queue.end(),
+            false => self.queue.finish((!self.queue.is_patient).then(|| Instant::now() + LONGEST_FAREWELL)),
+        }
     }
 }
 

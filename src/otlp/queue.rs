@@ -72,7 +72,6 @@ pub(crate) struct Queue {
     /// For the transport: it is to stop at once.
     pub(super) abandoned: Notify,
     pub(super) budget: usize,
-    flush_timeout: Duration,
     /// Whether the exporter waits for room and for the end, and leaves it to its caller to tell of losses.
     pub(super) is_patient: bool,
 }
@@ -87,7 +86,6 @@ impl Queue {
             hurry: BySignal::default(),
             abandoned: Notify::new(),
             budget: config.queue_budget,
-            flush_timeout: config.flush_timeout,
             is_patient,
         })
     }
@@ -224,18 +222,21 @@ impl Queue {
         Delivery { spans, points }
     }
 
-    fn wait_while(&self, condition: impl FnMut(&mut State) -> bool) {
+    fn wake_threads(&self) {
         self.changed.notify_all();
         for signal in Signal::ALL {
             self.arrived[signal].notify_one();
             self.hurry[signal].notify_waiters();
         }
-        let left = if self.is_patient { Duration::MAX } else { self.flush_timeout };
+    }
+
+    fn wait_while(&self, deadline: Option<Instant>, condition: impl FnMut(&mut State) -> bool) {
+        let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         drop(self.changed.wait_timeout_while(lock(&self.state), left, condition));
     }
 
-    /// Waits for the requests that are here now, for the flush timeout at most.
-    pub(crate) fn flush(&self) {
+    /// Waits for the requests that are here now.
+    pub(crate) fn flush(&self, deadline: Instant) {
         // A sink or a span processor that asks for a flush would hold up its own work.
         if is_muted() {
             return;
@@ -243,19 +244,27 @@ impl Queue {
         let state = lock(&self.state);
         let ends = Signal::ALL.map(|signal| state.lines[signal].settled + state.lines[signal].batches.len() as u64);
         drop(state);
-        self.wait_while(|state| {
-            Signal::ALL.into_iter().zip(ends).any(|(of, end)| state.lines[of].settled < end)
-        });
+        self.wake_threads();
+        let is_behind =
+            |state: &mut State| Signal::ALL.into_iter().zip(ends).any(|(of, end)| state.lines[of].settled < end);
+        self.wait_while(Some(deadline), is_behind);
     }
 
-    /// Waits for all requests, for the flush timeout at most, and ends the threads.
-    pub(super) fn finish(&self) {
-        if std::mem::replace(&mut lock(&self.state).is_ending, true) {
-            return;
-        }
-        self.wait_while(|state| state.threads > 0);
-        let cause = format!("no answer within {} of the end", humantime::format_duration(self.flush_timeout));
-        Signal::ALL.into_iter().for_each(|signal| self.close(signal, &cause));
+    /// No more requests will come, so each thread ends once it has delivered the rest.
+    pub(super) fn end(&self) {
+        lock(&self.state).is_ending = true;
+        self.wake_threads();
+    }
+
+    pub(super) fn is_ending(&self) -> bool {
+        lock(&self.state).is_ending
+    }
+
+    /// Waits for the threads to end. At the deadline, it drops what they have left.
+    pub(crate) fn finish(&self, deadline: Option<Instant>) {
+        self.end();
+        self.wait_while(deadline, |state| state.threads > 0);
+        Signal::ALL.into_iter().for_each(|signal| self.close(signal, "no answer by the end of the run"));
         self.abandoned.notify_one();
     }
 }

@@ -3,14 +3,46 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crate::os;
-use crate::record::{Record, Sink};
+use crate::record::{Record, Sink, Statistics};
 
 pub(crate) struct Output {
     /// What an error calls it.
-    pub(crate) name: String,
-    pub(crate) sink: Box<dyn Sink + Send>,
+    name: String,
+    sink: Box<dyn Sink + Send>,
+    /// If it wants statistics at an interval of its own: that, and when it last had them.
+    statistics: Option<(Duration, Instant)>,
+}
+
+impl Output {
+    pub(crate) fn new(name: impl ToString, sink: impl Sink + Send + 'static) -> Output {
+        Output { name: name.to_string(), sink: Box::new(sink), statistics: None }
+    }
+
+    /// It gets statistics at this interval, at each flush and at the end, in place of those that a capture stores.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn with_statistics_every(self, interval: Duration) -> Output {
+        Output { statistics: Some((interval, Instant::now())), ..self }
+    }
+
+    fn wants_statistics(&self, occasion: Occasion) -> bool {
+        self.statistics.map_or(occasion.is_stored, |(interval, last)| {
+            occasion.is_asked || occasion.time.duration_since(last) >= interval
+        })
+    }
+}
+
+/// A round of the worker, as far as statistics go.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion {
+    pub(super) time: Instant,
+    /// Whether a capture is to store them.
+    pub(super) is_stored: bool,
+    /// Whether it is a flush or the end.
+    pub(super) is_asked: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -19,32 +51,63 @@ pub(crate) struct Failure {
     pub(crate) error: Arc<io::Error>,
 }
 
+/// Which output the worker called last, for those who wait for it in vain. Relaxed: it guards no data.
+pub(super) struct Whereabouts {
+    names: Vec<String>,
+    index: AtomicUsize,
+}
+
+impl Whereabouts {
+    pub(super) fn name(&self) -> String {
+        self.names.get(self.index.load(Relaxed)).cloned().unwrap_or_default()
+    }
+}
+
 pub(super) struct Outputs {
-    working: Vec<Output>,
+    /// Each with its index among all.
+    working: Vec<(usize, Output)>,
+    pub(super) whereabouts: Arc<Whereabouts>,
     /// The first one.
     pub(super) failure: Option<Failure>,
 }
 
 impl Outputs {
-    pub(super) fn new(working: Vec<Output>) -> Outputs {
-        Outputs { working, failure: None }
+    pub(super) fn new(all: Vec<Output>) -> Outputs {
+        let names = all.iter().map(|output| output.name.clone()).collect();
+        let whereabouts = Arc::new(Whereabouts { names, index: AtomicUsize::new(0) });
+        Outputs { working: all.into_iter().enumerate().collect(), whereabouts, failure: None }
     }
 
     #[inline(always)]
     pub(super) fn write(&mut self, record: &Record<'_>) {
-        self.each(|sink| sink.write(record));
+        self.each(|output| output.sink.write(record));
+    }
+
+    pub(super) fn want_statistics(&self, occasion: Occasion) -> bool {
+        self.working.iter().any(|(_, output)| output.wants_statistics(occasion))
+    }
+
+    pub(super) fn write_statistics(&mut self, statistics: &Statistics, occasion: Occasion) {
+        self.each(|output| {
+            if !output.wants_statistics(occasion) {
+                return Ok(());
+            }
+            output.statistics.iter_mut().for_each(|(_, last)| *last = occasion.time);
+            output.sink.write(&Record::Statistics(statistics))
+        });
     }
 
     pub(super) fn flush(&mut self) {
-        self.each(|sink| sink.flush());
+        self.each(|output| output.sink.flush());
     }
 
     #[inline(always)]
-    fn each(&mut self, step: impl Fn(&mut dyn Sink) -> io::Result<()>) {
+    fn each(&mut self, step: impl Fn(&mut Output) -> io::Result<()>) {
         let mut index = 0;
-        while let Some(output) = self.working.get_mut(index) {
+        while let Some((number, output)) = self.working.get_mut(index) {
+            self.whereabouts.index.store(*number, Relaxed);
             // A sink that has panicked is never called again, so nothing sees its broken state.
-            match catch_unwind(AssertUnwindSafe(|| step(output.sink.as_mut()))) {
+            match catch_unwind(AssertUnwindSafe(|| step(output))) {
                 Ok(Ok(())) => index += 1,
                 Ok(Err(error)) => self.fail(index, error),
                 Err(_) => self.fail(index, io::Error::other("it panicked")),
@@ -54,9 +117,16 @@ impl Outputs {
 
     #[cold]
     fn fail(&mut self, index: usize, error: io::Error) {
-        let Output { name, sink } = self.working.remove(index);
+        let (_, Output { name, sink, .. }) = self.working.remove(index);
         drop(catch_unwind(AssertUnwindSafe(|| drop(sink))));
         os::warn(format_args!("cannot write to {name}: {error}. It gets no more records; the statistics go on."));
         self.failure.get_or_insert(Failure { output: name, error: Arc::new(error) });
+    }
+}
+
+impl Drop for Outputs {
+    fn drop(&mut self) {
+        // A sink can hang here too.
+        self.working.drain(..).for_each(|(number, _dropped)| self.whereabouts.index.store(number, Relaxed));
     }
 }

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::merge::{Merger, Urgency};
-use super::outputs::Outputs;
+use super::outputs::{Occasion, Outputs, Whereabouts};
 use super::sampling::Samples;
 use super::{Failure, Output, Pool, Recorder, is_muted, lock, muted};
 use crate::os;
@@ -35,6 +35,8 @@ pub(crate) struct Delivery {
     pub(crate) written_records: u64,
     pub(crate) lost_records: u64,
     pub(crate) failure: Option<Failure>,
+    /// The output that the worker was at when the deadline passed.
+    pub(crate) late: Option<String>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,7 @@ struct Mailbox {
 
 pub(crate) struct Worker {
     mailbox: Arc<Mailbox>,
+    whereabouts: Arc<Whereabouts>,
     thread: std::thread::Thread,
     join: Mutex<Option<JoinHandle<()>>>,
 }
@@ -62,7 +65,8 @@ impl Worker {
     /// `recorder` has a pool.
     pub(crate) fn spawn(recorder: Arc<Recorder>, outputs: Vec<Output>, pace: Pace) -> io::Result<Worker> {
         let (mailbox, process) = (Arc::new(Mailbox::default()), recorder.process());
-        let (theirs, shared) = (mailbox.clone(), recorder.clone());
+        let (theirs, shared, outputs) = (mailbox.clone(), recorder.clone(), Outputs::new(outputs));
+        let whereabouts = outputs.whereabouts.clone();
         let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
             os::block_broken_pipe_signal();
             if let Some(pool) = &shared.pool {
@@ -71,27 +75,34 @@ impl Worker {
             }
         })?;
         recorder.pool.as_ref().inspect(|pool| pool.set_worker(join.thread().clone()));
-        Ok(Worker { mailbox, thread: join.thread().clone(), join: Mutex::new(Some(join)) })
+        Ok(Worker { mailbox, whereabouts, thread: join.thread().clone(), join: Mutex::new(Some(join)) })
     }
 
     /// Waits until all that was recorded before has been passed to the outputs.
-    pub(crate) fn flush(&self) -> Delivery {
+    pub(crate) fn flush(&self, deadline: Instant) -> Delivery {
         let mut requests = lock(&self.mailbox.requests);
         requests.flushes_asked += 1;
         let mine = requests.flushes_asked;
-        self.thread.unpark();
-        // A sink that asks for a flush would wait for itself.
-        let waiting = |requests: &mut Requests| requests.flushes_done < mine && !requests.has_ended && !is_muted();
-        self.mailbox.answered.wait_while(requests, waiting).unwrap_or_else(PoisonError::into_inner).delivery.clone()
+        drop(requests);
+        self.wait(deadline, |requests| requests.flushes_done >= mine)
     }
 
-    /// Writes the rest and the end mark. The recorder has finished.
-    pub(crate) fn finish(&self) -> Delivery {
-        lock(&self.mailbox.requests).finish = true;
+    fn wait(&self, deadline: Instant, is_done: impl Fn(&Requests) -> bool) -> Delivery {
         self.thread.unpark();
-        let join = lock(&self.join).take().filter(|_| !is_muted());
+        // A sink that asks for a flush would wait for itself.
+        let waiting = |requests: &mut Requests| !is_done(requests) && !requests.has_ended && !is_muted();
+        let (requests, left) = (lock(&self.mailbox.requests), deadline.saturating_duration_since(Instant::now()));
+        let waited = self.mailbox.answered.wait_timeout_while(requests, left, waiting);
+        let (requests, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        Delivery { late: wait.timed_out().then(|| self.whereabouts.name()), ..requests.delivery.clone() }
+    }
+
+    /// Writes the rest and the end mark. The recorder has finished. A worker that is late is left running.
+    pub(crate) fn finish(&self, deadline: Instant) -> Delivery {
+        lock(&self.mailbox.requests).finish = true;
+        let mut delivery = self.wait(deadline, |_| false);
+        let join = lock(&self.join).take().filter(|_| delivery.late.is_none() && !is_muted());
         let has_panicked = join.is_some_and(|join| join.join().is_err());
-        let mut delivery = lock(&self.mailbox.requests).delivery.clone();
         if has_panicked {
             let error = Arc::new(io::Error::other("the worker thread panicked"));
             delivery.failure.get_or_insert(Failure { output: "the outputs".into(), error });
@@ -132,11 +143,11 @@ struct Rounds<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    fn new(recorder: &'a Recorder, pool: &'a Pool, outputs: Vec<Output>, pace: Pace) -> Self {
+    fn new(recorder: &'a Recorder, pool: &'a Pool, outputs: Outputs, pace: Pace) -> Self {
         Rounds {
             recorder,
             pool,
-            outputs: Outputs::new(outputs),
+            outputs,
             merger: Merger::default(),
             samples: Samples::new(pace.sample),
             catalog: Catalog::default(),
@@ -167,7 +178,8 @@ impl<'a> Rounds<'a> {
 
             let mut requests = lock(&mailbox.requests);
             let failure = self.outputs.failure.clone();
-            requests.delivery = Delivery { written_records: self.written, lost_records: self.lost, failure };
+            requests.delivery =
+                Delivery { written_records: self.written, lost_records: self.lost, failure, late: None };
             requests.flushes_done = flushes;
             drop(requests);
             match urgency {
@@ -207,8 +219,9 @@ impl<'a> Rounds<'a> {
     fn round(&mut self, started: Instant, urgency: Urgency) {
         let is_final = urgency == Urgency::Finish;
         let is_due = started >= self.statistics_due && self.written + self.lost > self.stored_records;
+        let occasion = Occasion { time: started, is_stored: is_final || is_due, is_asked: urgency != Urgency::Routine };
         // Before the batches, so that the sections in them are declared below.
-        let statistics = (is_final || is_due).then(|| self.recorder.statistics());
+        let statistics = self.outputs.want_statistics(occasion).then(|| self.recorder.statistics());
         let now = self.recorder.now();
 
         let (written, lost) = (self.written, self.lost);
@@ -235,7 +248,9 @@ impl<'a> Rounds<'a> {
         self.samples.note_round(self.written + self.lost > written + lost);
         self.sample(is_final);
         if let Some(statistics) = statistics {
-            self.outputs.write(&Record::Statistics(&Statistics { sequence: self.stored, is_final, ..statistics }));
+            self.outputs.write_statistics(&Statistics { sequence: self.stored, is_final, ..statistics }, occasion);
+        }
+        if occasion.is_stored {
             (self.stored, self.stored_records) = (self.stored + 1, written + lost);
             self.statistics_due = started + distance(self.stored);
         }

@@ -16,7 +16,7 @@ use tracing_subscriber::prelude::*;
 use tracing_timeline::otlp::{Config, sdk_0_33};
 use tracing_timeline::record::TraceContextError;
 
-use crate::{PATIENCE, Program, fates, load_error, own_process};
+use crate::{Program, fates, load_error, own_process};
 
 #[derive(Clone, Debug, Default)]
 struct Memory {
@@ -39,7 +39,7 @@ impl SpanExporter for Memory {
 impl Memory {
     fn pipeline(&self) -> Config {
         let (processor, resource) = (BatchSpanProcessor::builder(self.clone()).build(), Resource::builder_empty());
-        let config = Config::default().with_metrics(false).with_flush_timeout(PATIENCE);
+        let config = Config::default().with_metrics(false);
         sdk_0_33::with_span_processor(config, processor, &resource.with_service_name("shop").build())
     }
 
@@ -131,9 +131,16 @@ own_process! {
         })
         .map(|memory| {
             let span = memory.spans.lock().unwrap().remove(0);
-            let values = |key| span.attributes.iter().filter(move |pair| pair.key.as_str() == key).map(|pair| &pair.value);
+            let values =
+                |key| span.attributes.iter().filter(move |pair| pair.key.as_str() == key).map(|pair| &pair.value);
             let is_number = values("count").all(|value| matches!(value, opentelemetry::Value::I64(1)));
-            format!("{} {is_number} {} {} {:?}", span.name, values("n").count(), values("code.module.name").count(), span.status)
+            format!(
+                "{} {is_number} {} {} {:?}",
+                span.name,
+                values("n").count(),
+                values("code.module.name").count(),
+                span.status
+            )
         });
         assert_eq!(theirs, r#"early false 2 1 Error { description: "\"text\"" }"#);
         assert_eq!(ours, r#"late true 1 0 Error { description: "text" }"#);
@@ -145,7 +152,10 @@ own_process! {
         program.calls(10_000);
         assert_eq!(fates(&program.finish().spans), [10_000, 0, 0, 0]);
         let spans = memory.spans.lock().unwrap();
-        assert_eq!((spans.len(), spans[0].end_time.duration_since(spans[0].start_time).unwrap().as_nanos()), (10_000, 1_000_000));
+        assert_eq!(
+            (spans.len(), spans[0].end_time.duration_since(spans[0].start_time).unwrap().as_nanos()),
+            (10_000, 1_000_000)
+        );
         assert_eq!(memory.resource.lock().unwrap().as_ref().unwrap().get(&"service.name".into()), Some("shop".into()));
     }
 
@@ -159,17 +169,24 @@ own_process! {
     fn contexts_pass_through_the_propagators_of_the_sdk() {
         let (memory, propagator) = (Memory::default(), TraceContextPropagator::new());
         let program = Program::start(memory.pipeline());
-        let incoming = [("traceparent", "00-0123456789abcdef0123456789abcdef-00000000000000a7-01"), ("tracestate", "a=1,b=2")];
-        let incoming = propagator.extract(&HashMap::from(incoming.map(|(name, value)| (name.to_owned(), value.to_owned()))));
+        let incoming =
+            [("traceparent", "00-0123456789abcdef0123456789abcdef-00000000000000a7-01"), ("tracestate", "a=1,b=2")];
+        let incoming =
+            propagator.extract(&HashMap::from(incoming.map(|(name, value)| (name.to_owned(), value.to_owned()))));
         let span = info_span!("request");
         program.guard.set_parent(&span, &sdk_0_33::from_span_context(incoming.span().span_context()).unwrap()).unwrap();
         let (ours, mut outgoing) = (program.guard.context(&span).unwrap(), HashMap::new());
-        propagator.inject_context(&Context::new().with_remote_span_context(sdk_0_33::to_span_context(&ours)), &mut outgoing);
+        propagator
+            .inject_context(&Context::new().with_remote_span_context(sdk_0_33::to_span_context(&ours)), &mut outgoing);
         assert_eq!([&outgoing["traceparent"], &outgoing["tracestate"]], [&ours.traceparent(), "a=1,b=2"]);
         assert_eq!(sdk_0_33::from_span_context(&SpanContext::NONE), Err(TraceContextError::ZeroId));
 
-        (drop(span), program.finish()).0;
+        drop(span);
+        program.finish();
         let span = &memory.spans.lock().unwrap()[0];
-        assert_eq!((&span.span_context, span.parent_span_id, span.parent_span_is_remote), (&sdk_0_33::to_span_context(&ours), 0xa7.into(), true));
+        assert_eq!(
+            (&span.span_context, span.parent_span_id, span.parent_span_is_remote),
+            (&sdk_0_33::to_span_context(&ours), 0xa7.into(), true)
+        );
     }
 }

@@ -107,7 +107,7 @@ impl Collector {
     /// Patient enough for a loaded machine.
     pub fn config(&self) -> Config {
         let config = Config::default().with_endpoint(self.url()).with_protocol(self.protocol);
-        config.with_timeout(crate::PATIENCE).with_flush_timeout(crate::PATIENCE)
+        config.with_timeout(crate::PATIENCE)
     }
 
     pub fn inbox(&self) -> MutexGuard<'_, Inbox> {
@@ -212,7 +212,7 @@ fn response(
     answer: Answer,
     protocol: Protocol,
     secret: &str,
-) -> Response<impl Body<Data = Bytes, Error: std::error::Error> + use<>> {
+) -> Response<impl Body<Data = Bytes, Error = std::convert::Infallible> + use<>> {
     let (mut head, mut trailers, message) = (Response::builder(), None, format!("I was given\n{secret}"));
     let body = match answer {
         Answer::Http(status, after) => {

@@ -33,11 +33,12 @@ fn outcome(command: &mut assert_cmd::Command) -> (i32, String, String) {
 fn capture(calls: usize) -> ([PathBuf; 2], tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let [whole, cut] = ["whole.timelinez", "cut.timelinez"].map(|name| folder.path().join(name));
-    let program = Program::with(tracing_timeline::builder().with_file(&whole).with_lossless(true));
+    let program = Program::with(crate::patient().with_file(&whole).with_lossless(true));
     program.calls(calls);
     program.call(info_span!("slow"), 50);
     info_span!("fails").in_scope(|| {
-        (error!("failed"), program.flush()).0;
+        error!("failed");
+        program.flush();
         std::fs::copy(&whole, &cut).unwrap();
     });
     program.finish();
@@ -48,7 +49,8 @@ own_process! {
     fn flags_choose_what_is_sent_and_how() {
         let (([capture, _], _folder), collector) = (capture(3), Collector::start(Protocol::Grpc, None));
         let flags = "--protocol grpc --gzip --header a=b=c --service-name shop --ratio 0 --keep-slow 10ms --keep-errors --only traces";
-        let result = outcome(export(&capture, &collector.url()).args(flags.split(' ')).env("OTEL_SERVICE_NAME", "other"));
+        let result =
+            outcome(export(&capture, &collector.url()).args(flags.split(' ')).env("OTEL_SERVICE_NAME", "other"));
         assert_eq!(result, (0, "2 spans and 0 metric points were accepted\n".into(), String::new()));
         assert_eq!(collector.names(), ["slow", "fails"]);
         let inbox = collector.inbox();
@@ -60,7 +62,8 @@ own_process! {
         let (([capture, _], _folder), collector) = (capture(40_000), Collector::http());
         collector.inbox().script.extend([Answer::Http(429, Some("2")), Answer::Accept, Answer::Close]);
         let piped = std::fs::read(capture).unwrap();
-        let (code, out, _) = outcome(export(Path::new("-"), &collector.url()).args(["--retry-limit", "1m"]).write_stdin(piped));
+        let (code, out, _) =
+            outcome(export(Path::new("-"), &collector.url()).args(["--retry-limit", "1m"]).write_stdin(piped));
         assert_eq!((code, out.starts_with("40002 spans and "), collector.names().len()), (0, true, 40_002));
     }
 
@@ -78,14 +81,21 @@ own_process! {
         collector.inbox().script.push_back(Answer::Partial(2));
         let (code, out, err) = outcome(&mut export(&capture, &collector.url()));
         let cause = format!("{}/v1/traces: a partial success: too old", collector.url());
-        assert_eq!((code, err), (2, format!("tracing-timeline: not all spans were accepted: 30000 accepted, 2 rejected ({cause})\n")));
+        assert_eq!(
+            (code, err),
+            (2, format!("tracing-timeline: not all spans were accepted: 30000 accepted, 2 rejected ({cause})\n"))
+        );
         assert!(out.starts_with("30000 spans and "));
 
         // Only the first request of each signal is tried.
         let collector = Collector::http();
         collector.inbox().always = Some(Answer::Http(503, None));
         let (code, out, err) = outcome(export(&capture, &collector.url()).args(["--retry-limit", "0s"]));
-        assert!(err.contains("not all spans were accepted: 0 accepted, 30002 dropped (") && err.contains("not all metric points"), "{err}");
+        assert!(
+            err.contains("not all spans were accepted: 0 accepted, 30002 dropped (")
+                && err.contains("not all metric points"),
+            "{err}"
+        );
         assert_eq!((code, &*out, collector.inbox().arrivals.len()), (2, "", 2));
     }
 

@@ -1,7 +1,5 @@
 //! Collectors that fail.
 
-use std::net::TcpListener;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use tracing::info_span;
@@ -9,14 +7,16 @@ use tracing_timeline::otlp::{Config, Counts, Protocol};
 
 use crate::collector::{Answer, Collector, PROTOCOLS};
 use crate::support::ms;
-use crate::{PATIENCE, Program, each_way, fates, own_process};
+use crate::{PATIENCE, Program, fates, own_process};
 
 /// Three spans meet the script, and then one more. Gives the counts, and the time between the first two requests.
 fn meet(protocol: Protocol, script: &[Answer], options: fn(Config) -> Config) -> (Counts, Duration) {
     let collector = Collector::start(protocol, None);
     collector.inbox().script.extend(script);
     let program = Program::start(options(collector.config().with_metrics(false).with_batch_delay(PATIENCE)));
-    (program.calls(3), program.flush(), program.calls(1)).0;
+    program.calls(3);
+    program.flush();
+    program.calls(1);
     let (counts, inbox) = (program.finish().spans, collector.inbox());
     assert!(inbox.script.is_empty());
     (counts, inbox.arrivals[1].time - inbox.arrivals[0].time)
@@ -26,13 +26,6 @@ fn is_retried(protocol: Protocol, answer: Answer) -> bool {
     let (counts, _) = meet(protocol, &[answer], |config| config);
     assert!([([4, 0, 0, 0], 1), ([1, 3, 0, 0], 0)].contains(&(fates(&counts), counts.retries)), "{answer:?}: {counts}");
     counts.retries == 1
-}
-
-/// It accepts connections and never reads.
-fn deaf(protocol: Protocol) -> (TcpListener, Config) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let config = Config::default().with_endpoint(format!("http://{}", listener.local_addr().unwrap()));
-    (listener, config.with_protocol(protocol).with_timeout(10 * PATIENCE).with_flush_timeout(ms(300)))
 }
 
 own_process! {
@@ -99,42 +92,8 @@ own_process! {
             // The pauses grow.
             assert!(delivery.is_complete() && (3..25).contains(&delivery.spans.retries), "{delivery:?}");
         };
-        std::thread::scope(|scope| PROTOCOLS.into_iter().for_each(|protocol| drop(scope.spawn(move || outage(protocol)))));
+        std::thread::scope(|scope| {
+            PROTOCOLS.into_iter().for_each(|protocol| drop(scope.spawn(move || outage(protocol))))
+        });
     }
-
-    fn a_flush_in_a_runtime_returns_by_its_deadline() {
-        for protocol in PROTOCOLS {
-            let (_listener, config) = deaf(protocol);
-            tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-                let (program, start) = (Program::start(config), Instant::now());
-                program.calls(2);
-                assert_eq!(fates(&program.flush().spans), [0, 0, 0, 2]);
-                let spans = program.finish().spans;
-                assert_eq!(spans.to_string(), "0 accepted, 2 dropped (no answer within 300ms of the end)");
-                assert!((ms(600)..PATIENCE).contains(&start.elapsed()));
-            });
-        }
-    }
-}
-
-each_way! {
-    fn a_flush_in_a_panic_hook_returns_and_the_capture_is_whole(way) {
-        let (_listener, config) = deaf(Protocol::HttpProtobuf);
-        let rig = way.start_with(|builder| builder.with_otlp(config.with_queue_budget(8 << 20)).with_lossless(true).with_buffer_budget(1 << 20));
-        // More than the socket and the queue take.
-        let text = "x".repeat(1000);
-        (0..20_000).for_each(|_| drop(info_span!("call", text)));
-
-        let (handle, (tell, told)) = (rig.guard.handle(), mpsc::channel());
-        std::panic::set_hook(Box::new(move |_| tell.send(handle.flush().unwrap().otlp.spans).unwrap()));
-        let panicked = std::panic::catch_unwind(|| info_span!("doomed").in_scope(|| panic!()));
-        drop(std::panic::take_hook());
-        let spans = told.try_recv().unwrap();
-        assert!(panicked.is_err() && spans.pending > 0 && spans.dropped > 0 && spans.missing() == 20_000, "{spans}");
-
-        let outcome = rig.finish();
-        assert_eq!((outcome.figures("call").calls(), outcome.summary.lost_records), (20_000, 0));
-        assert_eq!(fates(&outcome.summary.otlp.spans), [0, 0, 20_001, 0]);
-    }
-    stderr |text| assert_eq!(text.matches("tracing-timeline: cannot export all traces: ").count(), 1, "{text}");
 }

@@ -17,7 +17,7 @@ fn resident_mib() -> u64 {
 own_process! {
     fn ten_million_events_in_an_open_span_take_no_memory() {
         let collector = Collector::http();
-        let builder = tracing_timeline::builder().with_otlp(collector.config());
+        let builder = crate::patient().with_otlp(collector.config());
         let program = Program::with(builder.with_lossless(true).with_buffer_budget(1 << 20).with_fields(false));
         let _open = info_span!("open").entered();
         let events = |count| ((0..count).for_each(|_: u32| info!("again")), program.flush(), resident_mib()).2;
@@ -38,7 +38,10 @@ own_process! {
         drop(span);
         program.finish();
         let span = collector.span("full");
-        assert_eq!((&*fields(&span.attributes), span.attributes.len(), span.events.len(), span.links.len()), ("a=4 b=2", 2, 1, 1));
+        assert_eq!(
+            (&*fields(&span.attributes), span.attributes.len(), span.events.len(), span.links.len()),
+            ("a=4 b=2", 2, 1, 1)
+        );
         // One field, and the seven attributes that every span has.
         assert_eq!([span.dropped_attributes_count, span.dropped_events_count, span.dropped_links_count], [8, 1, 1]);
         assert_eq!(span.status.unwrap().code, 2);
@@ -47,7 +50,7 @@ own_process! {
     fn requests_stay_under_4_mib() {
         for protocol in PROTOCOLS {
             let collector = Collector::start(protocol, None);
-            let builder = tracing_timeline::builder().with_otlp(collector.config());
+            let builder = crate::patient().with_otlp(collector.config());
             let (program, big) = (Program::with(builder.with_value_limit(1 << 20)), "x".repeat(700_000));
             for _ in 0..2 {
                 program.calls(2000);
@@ -63,9 +66,12 @@ own_process! {
 
     fn all_open_spans_share_one_budget_for_events() {
         let collector = Collector::http();
-        let builder = tracing_timeline::builder().with_otlp(collector.config().with_queue_budget(1 << 30));
-        let (program, big) = (Program::with(builder.with_value_limit(1 << 20).with_lossless(true)), "x".repeat(1 << 20));
-        let open = |count| (0..count).map(|_| info_span!("open")).inspect(|span| info!(parent: span, big)).collect::<Vec<_>>();
+        let builder = crate::patient().with_otlp(collector.config().with_queue_budget(1 << 30));
+        let (program, big) =
+            (Program::with(builder.with_value_limit(1 << 20).with_lossless(true)), "x".repeat(1 << 20));
+        let open = |count| {
+            (0..count).map(|_| info_span!("open")).inspect(|span| info!(parent: span, big = big)).collect::<Vec<_>>()
+        };
         drop(open(70));
         drop(open(1));
         program.finish();

@@ -7,6 +7,7 @@ mod support;
 mod bridge;
 mod collector;
 mod command;
+mod deadlines;
 mod faults;
 mod limits;
 mod metrics;
@@ -26,6 +27,10 @@ use tracing_timeline::{Builder, Guard, ManualClock};
 /// What is certain to happen does so within this time, on a loaded machine too.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+fn patient() -> Builder {
+    tracing_timeline::builder().with_flush_timeout(PATIENCE)
+}
+
 /// A recorder on the manual clock that is this thread's subscriber, so that one test can have several in turn.
 struct Program {
     clock: ManualClock,
@@ -35,7 +40,7 @@ struct Program {
 
 impl Program {
     fn start(config: Config) -> Program {
-        Program::with(tracing_timeline::builder().with_otlp(config))
+        Program::with(patient().with_otlp(config))
     }
 
     fn with(builder: Builder) -> Program {

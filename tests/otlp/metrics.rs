@@ -73,7 +73,9 @@ fn assert_holds(point: &ExponentialHistogramDataPoint, samples: &[f64]) {
 each_way! {
     fn metrics_equal_the_snapshot_whatever_is_sampled(way) {
         let collector = Collector::http();
-        let rig = way.start_with(|builder| builder.with_otlp(collector.config().with_sampler(Sampler::ratio(0.0))));
+        let rig = way.start_with(|builder| {
+            builder.with_flush_timeout(crate::PATIENCE).with_otlp(collector.config().with_sampler(Sampler::ratio(0.0)))
+        });
         let narrow: Vec<u64> = (0..500).map(|i| 1_000_000 + i * i * 37).collect();
         let wide: Vec<u64> = (0..52).flat_map(|bit| [1 << bit, (1 << bit) - 1]).collect();
         narrow.iter().for_each(|&time| info_span!("narrow").in_scope(|| rig.work(ns(time))));
@@ -97,9 +99,17 @@ each_way! {
                 let expected = (times.count(), [sum, times.min().as_secs_f64(), times.max().as_secs_f64()].map(Some));
                 assert_eq!(point.map(|p| (p.count, [p.sum, p.min, p.max])), (times.count() > 0).then_some(expected));
             }
-            let value = |name| numbers(&metrics, &format!("tracing.section.{name}")).into_iter().find(|(of, _)| *of == key).unwrap().1;
-            assert_eq!(["calls", "errors", "open"].map(value), [figures.calls(), figures.errors, figures.open].map(|n| n as f64));
-            assert_eq!(["busy", "self", "idle"].map(value), [figures.busy, figures.self_time, figures.idle].map(|t| t.as_nanos() as f64 / 1e9));
+            let value = |name| {
+                numbers(&metrics, &format!("tracing.section.{name}")).into_iter().find(|(of, _)| *of == key).unwrap().1
+            };
+            assert_eq!(
+                ["calls", "errors", "open"].map(value),
+                [figures.calls(), figures.errors, figures.open].map(|n| n as f64)
+            );
+            assert_eq!(
+                ["busy", "self", "idle"].map(value),
+                [figures.busy, figures.self_time, figures.idle].map(|t| t.as_nanos() as f64 / 1e9)
+            );
         }
         assert_eq!(outcome.times("task"), (1, [10, 7, 2, 3]));
         assert_eq!(values(&metrics, "tracing.events"), [1.0]);
@@ -116,21 +126,33 @@ own_process! {
             let collector = Collector::http();
             let program = Program::start(collector.config().with_temporality(temporality));
             let calls = |times: &[u64]| times.iter().for_each(|&time| program.call(info_span!("call"), time));
-            (calls(&[2, 4]), program.flush(), program.guard.reset(), calls(&[3, 9, 3]), program.flush()).0;
+            calls(&[2, 4]);
+            program.flush();
+            program.guard.reset();
+            calls(&[3, 9, 3]);
+            program.flush();
             program.finish();
 
             let metrics = collector.inbox().metrics.concat();
             let walls = histograms(&metrics, "tracing.section.wall");
-            let found: Vec<_> = walls.iter().map(|wall| (wall.count, wall.sum.unwrap(), wall.min, wall.max.unwrap())).collect();
+            let found: Vec<_> =
+                walls.iter().map(|wall| (wall.count, wall.sum.unwrap(), wall.min, wall.max.unwrap())).collect();
             let (first, whole) = ((2, 0.006, Some(0.002), 0.004), (5, 0.021, Some(0.002), 0.009));
             let start = walls[0].start_time_unix_nano;
-            let periods: Vec<_> = walls.iter().map(|wall| (wall.start_time_unix_nano - start, wall.time_unix_nano - start)).collect();
+            let periods: Vec<_> =
+                walls.iter().map(|wall| (wall.start_time_unix_nano - start, wall.time_unix_nano - start)).collect();
             if temporality == Temporality::Delta {
-                assert_eq!((found, periods), (vec![first, (3, 0.015, None, 0.009)], vec![(0, 6_000_000), (6_000_000, 21_000_000)]));
+                assert_eq!(
+                    (found, periods),
+                    (vec![first, (3, 0.015, None, 0.009)], vec![(0, 6_000_000), (6_000_000, 21_000_000)])
+                );
                 assert_holds(&walls[1], &[0.003, 0.009, 0.003]);
                 assert_eq!(values(&metrics, "tracing.section.calls"), [2.0, 3.0]);
             } else {
-                assert_eq!((found, periods), (vec![first, whole, whole], vec![(0, 6_000_000), (0, 21_000_000), (0, 21_000_001)]));
+                assert_eq!(
+                    (found, periods),
+                    (vec![first, whole, whole], vec![(0, 6_000_000), (0, 21_000_000), (0, 21_000_001)])
+                );
                 assert_eq!(values(&metrics, "tracing.section.calls"), [2.0, 5.0, 5.0]);
             }
             let kind = |name| match data(&metrics, name).next().unwrap() {
@@ -138,7 +160,10 @@ own_process! {
                 Data::ExponentialHistogram(histogram) => (histogram.aggregation_temporality, true),
                 other => panic!("{other:?}"),
             };
-            assert_eq!(["tracing.section.wall", "tracing.section.busy", "tracing.section.open"].map(kind), [(code, true), (code, true), (2, false)]);
+            assert_eq!(
+                ["tracing.section.wall", "tracing.section.busy", "tracing.section.open"].map(kind),
+                [(code, true), (code, true), (2, false)]
+            );
         }
     }
 
@@ -153,8 +178,15 @@ own_process! {
         }
         program.finish();
         let metrics = collector.inbox().metrics.concat();
-        assert_eq!(["rows", "queued", "heat", "cycles"].map(|name| values(&metrics, name)), [[42.0], [-12.0], [1e30], [1.5]]);
-        let is_monotonic = |name| data(&metrics, name).map(|data| if let Data::Sum(sum) = data { Some(sum.is_monotonic) } else { None }).next();
+        assert_eq!(
+            ["rows", "queued", "heat", "cycles"].map(|name| values(&metrics, name)),
+            [[42.0], [-12.0], [1e30], [1.5]]
+        );
+        let is_monotonic = |name| {
+            data(&metrics, name)
+                .map(|data| if let Data::Sum(sum) = data { Some(sum.is_monotonic) } else { None })
+                .next()
+        };
         assert_eq!(["rows", "queued", "heat"].map(is_monotonic), [Some(Some(true)), Some(Some(false)), Some(None)]);
         assert_eq!(metrics.iter().find(|metric| metric.name == "cycles").unwrap().unit, "kHz");
         let size = &histograms(&metrics, "size")[0];
@@ -172,10 +204,14 @@ own_process! {
         }
         program.flush();
         program.finish();
-        let (metrics, spans) = (collector.inbox().metrics.concat(), collector.spans());
+        let (spans, metrics) = (collector.spans(), collector.inbox().metrics.concat());
         let named = |exemplars: &[opentelemetry_proto::tonic::metrics::v1::Exemplar]| -> Vec<usize> {
-            let ids: Vec<_> = spans.iter().map(|span| (&span.trace_id, &span.span_id, span.end_time_unix_nano)).collect();
-            exemplars.iter().map(|one| ids.iter().position(|&id| id == (&one.trace_id, &one.span_id, one.time_unix_nano)).unwrap()).collect()
+            let ids: Vec<_> =
+                spans.iter().map(|span| (&span.trace_id, &span.span_id, span.end_time_unix_nano)).collect();
+            exemplars
+                .iter()
+                .map(|one| ids.iter().position(|&id| id == (&one.trace_id, &one.span_id, one.time_unix_nano)).unwrap())
+                .collect()
         };
         let walls = histograms(&metrics, "tracing.section.wall");
         assert_eq!([named(&walls[0].exemplars), named(&walls[1].exemplars)], [vec![1, 3], vec![]]);
@@ -185,22 +221,32 @@ own_process! {
 
     fn every_series_is_unique_and_many_are_split_between_requests() {
         macro_rules! twice {
-            () => { (drop(info_span!("twin")), drop(info_span!("twin"))) };
+            () => {
+                (drop(info_span!("twin")), drop(info_span!("twin")))
+            };
         }
         let collector = Collector::http();
-        let builder = tracing_timeline::builder().with_otlp(collector.config().with_traces(false));
+        let builder = crate::patient().with_otlp(collector.config().with_traces(false));
         let program = Program::with(builder.with_group_by("route").with_group_limit(2000));
         (0..2005).for_each(|route| program.call(info_span!("request", route), 1));
         twice!();
         let delivery = program.finish();
 
-        let (requests, metrics) = (collector.inbox().metrics.len(), collector.inbox().metrics.concat());
+        let requests = collector.inbox().metrics.len();
+        let metrics = collector.inbox().metrics.concat();
         assert!(requests > 2 && delivery.is_complete() && fates(&delivery.spans) == [0; 4]);
         let calls = points(&metrics, "tracing.section.calls");
-        assert_eq!(calls.iter().map(|point| attributes(&point.attributes)).collect::<std::collections::BTreeSet<_>>().len(), calls.len());
+        assert_eq!(
+            calls.iter().map(|point| attributes(&point.attributes)).collect::<std::collections::BTreeSet<_>>().len(),
+            calls.len()
+        );
         let calls = numbers(&metrics, "tracing.section.calls");
         assert_eq!(calls.iter().map(|(_, calls)| calls).sum::<f64>(), 2007.0);
-        for (series, count) in [("section.name='twin'", 2.0), ("otel.metric.overflow=true section.name='request'", 5.0), ("section.group='7' section.name='request'", 1.0)] {
+        for (series, count) in [
+            ("section.name='twin'", 2.0),
+            ("otel.metric.overflow=true section.name='request'", 5.0),
+            ("section.group='7' section.name='request'", 1.0),
+        ] {
             assert!(calls.contains(&(series.to_owned(), count)), "{series}");
         }
     }
@@ -209,11 +255,17 @@ own_process! {
         let collector = Collector::http();
         let program = Program::start(collector.config());
         let span = info_span!("request", otel.name = tracing::field::Empty);
-        (program.call(span.clone(), 5), program.flush()).0;
+        program.call(span.clone(), 5);
+        program.flush();
         span.record("otel.name", "GET /");
-        (drop(span), drop(info_span!("other")), program.finish()).0;
+        drop(span);
+        drop(info_span!("other"));
+        program.finish();
         let busy = numbers(&collector.inbox().metrics.concat(), "tracing.section.busy");
-        assert!(busy.iter().filter(|(series, _)| series.contains("request")).all(|&(_, time)| time == 0.005), "{busy:?}");
+        assert!(
+            busy.iter().filter(|(series, _)| series.contains("request")).all(|&(_, time)| time == 0.005),
+            "{busy:?}"
+        );
     }
 
     fn metrics_and_spans_go_out_while_the_program_idles() {

@@ -11,9 +11,9 @@ use crate::{Program, command, each_way, own_process};
 #[tracing::instrument(skip_all, fields(otel.kind = "server"))]
 fn serve(handle: &Handle, [parent, state]: [&str; 2]) -> TraceContext {
     let context = TraceContext::from_traceparent(parent).unwrap().with_tracestate(state);
-    handle.set_parent(&Span::current(), &context).unwrap();
+    handle.set_parent(Span::current(), &context).unwrap();
     let outgoing = handle.context(&info_span!("query")).unwrap();
-    assert_eq!(handle.set_parent(&Span::current(), &context), Err(TraceContextError::TooLate));
+    assert_eq!(handle.set_parent(Span::current(), &context), Err(TraceContextError::TooLate));
     outgoing
 }
 
@@ -36,7 +36,10 @@ own_process! {
         for pair in chain.windows(2) {
             assert_eq!((&pair[1].trace_id, &pair[1].parent_span_id), (&pair[0].trace_id, &pair[0].span_id));
         }
-        assert_eq!(chain.each_ref().map(|span| (span.kind, span.flags)), [(1, 0x101), (3, 0x101), (2, 0x301), (1, 0x101)]);
+        assert_eq!(
+            chain.each_ref().map(|span| (span.kind, span.flags)),
+            [(1, 0x101), (3, 0x101), (2, 0x301), (1, 0x101)]
+        );
         assert_ne!(collector.span("connection").trace_id, chain[0].trace_id);
     }
 }
@@ -44,19 +47,24 @@ own_process! {
 each_way! {
     fn a_capture_exports_the_same_spans_as_its_program(way) {
         let [live, replayed] = [(); 2].map(|()| Collector::http());
-        let rig = way.start_with(|builder| builder.with_otlp(live.config()));
+        let rig = way.start_with(|builder| builder.with_flush_timeout(crate::PATIENCE).with_otlp(live.config()));
         let outgoing = serve(&rig.guard, ["00-0123456789abcdef0123456789abcdef-00000000000000a7-01", "shop=1"]);
         let (cause, effect) = (info_span!("cause", n = 1), info_span!("effect", otel.name = "größe"));
-        effect.follows_from(&cause).in_scope(|| (rig.work(crate::support::ms(2)), tracing::error!(error = crate::load_error())));
+        effect
+            .follows_from(&cause)
+            .in_scope(|| (rig.work(crate::support::ms(2)), tracing::error!(error = crate::load_error())));
         drop(effect);
-        let outcome = rig.finish();
+        rig.guard.finish().unwrap();
 
         let (serve, query) = (live.span("serve"), live.span("query"));
         assert_eq!((&serve.parent_span_id[..], &*serve.trace_state), (&0xa7u64.to_be_bytes()[..], "shop=1"));
         assert_eq!(query.trace_id, 0x0123_4567_89ab_cdef_0123_4567_89ab_cdefu128.to_be_bytes());
-        assert_eq!((&query.span_id[..], &*query.trace_state), (&outgoing.span_id().to_be_bytes()[..], outgoing.tracestate()));
+        assert_eq!(
+            (&query.span_id[..], &*query.trace_state),
+            (&outgoing.span_id().to_be_bytes()[..], outgoing.tracestate())
+        );
 
-        command::export(&outcome.path, &replayed.url()).assert().success();
+        command::export(&rig.path, &replayed.url()).assert().success();
         assert_eq!((live.spans().len(), replayed.spans()), (4, live.spans()));
         assert_eq!(replayed.inbox().resource, live.inbox().resource);
         assert_eq!(replayed.inbox().metrics, live.inbox().metrics);

@@ -26,7 +26,9 @@ own_process! {
 
     fn a_remote_parent_decides_if_the_sampler_follows_it() {
         let all = Sampler::ratio(1.0);
-        for (sampler, kept) in [(NONE, ""), (NONE.with_parent_based(true), "1"), (all.with_parent_based(true), "1"), (all, "01")] {
+        for (sampler, kept) in
+            [(NONE, ""), (NONE.with_parent_based(true), "1"), (all.with_parent_based(true), "1"), (all, "01")]
+        {
             let collector = Collector::http();
             let program = Program::start(collector.config().with_sampler(sampler));
             for flag in [0, 1] {
@@ -35,13 +37,18 @@ own_process! {
                 program.guard.set_parent(&*span, &TraceContext::new(7, 7, flag == 1).unwrap()).unwrap();
             }
             program.finish();
-            assert_eq!(collector.spans().iter().map(|span| fields(&span.attributes).replace("flag=", "")).collect::<String>(), kept);
+            assert_eq!(
+                collector.spans().iter().map(|span| fields(&span.attributes).replace("flag=", "")).collect::<String>(),
+                kept
+            );
             assert!(collector.spans().iter().all(|span| span.events.len() == 1));
         }
     }
 
     fn slow_and_failed_traces_are_kept_whole_after_the_fact() {
-        for (slow, errors, kept) in [(true, true, "a2 b2 r2 a3 b3 r3"), (true, false, "a2 b2 r2"), (false, true, "a3 b3 r3")] {
+        for (slow, errors, kept) in
+            [(true, true, "a2 b2 r2 a3 b3 r3"), (true, false, "a2 b2 r2"), (false, true, "a3 b3 r3")]
+        {
             let collector = Collector::http();
             let config = collector.config().with_sampler(NONE).with_keep_errors(errors);
             let program = Program::start(if slow { config.with_keep_slow(ms(10)) } else { config });
@@ -58,18 +65,24 @@ own_process! {
             let task = info_span!("r").in_scope(|| info_span!("task"));
             program.call(task, 60);
             assert!(program.finish().is_complete());
-            let spans: Vec<String> = collector.spans().iter().map(|span| format!("{}{}", span.name, &fields(&span.attributes)[2..])).collect();
+            let spans: Vec<String> = collector
+                .spans()
+                .iter()
+                .map(|span| format!("{}{}", span.name, &fields(&span.attributes)[2..]))
+                .collect();
             assert_eq!(spans.join(" "), kept);
         }
     }
 
     fn a_span_with_a_remote_parent_is_a_local_root() {
         let collector = Collector::http();
-        let program = Program::start(collector.config().with_sampler(NONE).with_keep_slow(ms(10)).with_keep_errors(true));
+        let program =
+            Program::start(collector.config().with_sampler(NONE).with_keep_slow(ms(10)).with_keep_errors(true));
         info_span!("connection").in_scope(|| {
             let request = info_span!("request").entered();
             program.guard.set_parent(&*request, &TraceContext::new(7, 7, false).unwrap()).unwrap();
-            (program.calls(1), error!("failed")).0
+            program.calls(1);
+            error!("failed");
         });
         program.finish();
         assert_eq!(collector.names(), ["call", "request"]);
@@ -78,7 +91,8 @@ own_process! {
     fn at_the_budget_the_largest_trace_gives_way() {
         for ends_badly in [false, true] {
             let collector = Collector::http();
-            let program = Program::start(collector.config().with_sampler(NONE).with_keep_errors(true).with_keep_budget(32 << 10));
+            let program =
+                Program::start(collector.config().with_sampler(NONE).with_keep_errors(true).with_keep_budget(32 << 10));
             let small = info_span!("small");
             drop(info_span!(parent: &small, "early"));
             info_span!("large").in_scope(|| (program.calls(1000), ends_badly.then(|| error!("failed"))));
@@ -98,7 +112,8 @@ own_process! {
 
     fn at_the_budget_a_trace_that_is_slow_already_loses_nothing() {
         let collector = Collector::http();
-        let program = Program::start(collector.config().with_sampler(NONE).with_keep_slow(ms(10)).with_keep_budget(32 << 10));
+        let program =
+            Program::start(collector.config().with_sampler(NONE).with_keep_slow(ms(10)).with_keep_budget(32 << 10));
         info_span!("large").in_scope(|| program.calls(1000));
         assert_eq!(fates(&program.finish().spans), [1001, 0, 0, 0]);
     }

@@ -25,7 +25,9 @@ each_way! {
     fn a_call_is_a_span_with_its_parent_place_and_times(way) {
         let (collector, now) = (Collector::http(), || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
         let before = now();
-        let rig = way.start_with(|builder| builder.with_otlp(collector.config().with_service_name("shop")));
+        let rig = way.start_with(|builder| {
+            builder.with_flush_timeout(crate::PATIENCE).with_otlp(collector.config().with_service_name("shop"))
+        });
         let (after, line) = (now(), line!() + 1);
         info_span!(target: "app", "outer").in_scope(|| {
             rig.work(ms(1));
@@ -42,9 +44,13 @@ each_way! {
         let start = outer.start_time_unix_nano;
         assert!((before..=after).contains(&start));
         let [event] = &inner.events[..] else { panic!("{:?}", inner.events) };
-        let moments = [inner.start_time_unix_nano, event.time_unix_nano, inner.end_time_unix_nano, outer.end_time_unix_nano];
+        let moments =
+            [inner.start_time_unix_nano, event.time_unix_nano, inner.end_time_unix_nano, outer.end_time_unix_nano];
         assert_eq!(moments.map(|time| time - start), [1_000_000, 3_000_000, 5_000_000, 5_000_000]);
-        assert_eq!((&*event.name, &*fields(&event.attributes), &*attributes(&event.attributes)["level"]), ("half way", "n=1", "'INFO'"));
+        assert_eq!(
+            (&*event.name, &*fields(&event.attributes), &*attributes(&event.attributes)["level"]),
+            ("half way", "n=1", "'INFO'")
+        );
         assert_eq!((outer.kind, outer.flags, status(&outer)), (1, 0x101, None));
 
         let mut all = attributes(&outer.attributes);
@@ -61,15 +67,30 @@ each_way! {
 
     fn busy_and_idle_are_those_of_the_statistics(way) {
         let collector = Collector::http();
-        let (rig, actor) = (way.start_with(|builder| builder.with_otlp(collector.config())), Actor::new());
+        let (rig, actor) = (
+            way.start_with(|builder| builder.with_flush_timeout(crate::PATIENCE).with_otlp(collector.config())),
+            Actor::new(),
+        );
         // queued 2 │ entered twice 3 │ on two threads 5 │ idle 7 │ on the other 11 │ closed 13 later
         let task = info_span!("task");
         rig.work(ms(2));
-        (enter(&task), enter(&task), rig.work(ms(3)), exit(&task)).0;
-        (actor.enter(&task), rig.work(ms(5)), exit(&task), actor.exit(&task), rig.work(ms(7))).0;
-        (actor.enter(&task), rig.work(ms(11)), actor.exit(&task), rig.work(ms(13)), drop(task)).0;
+        enter(&task);
+        enter(&task);
+        rig.work(ms(3));
+        exit(&task);
+        actor.enter(&task);
+        rig.work(ms(5));
+        exit(&task);
+        actor.exit(&task);
+        rig.work(ms(7));
+        actor.enter(&task);
+        rig.work(ms(11));
+        actor.exit(&task);
+        rig.work(ms(13));
+        drop(task);
         let never = info_span!("never entered");
-        (rig.work(ms(4)), drop(never)).0;
+        rig.work(ms(4));
+        drop(never);
 
         let outcome = rig.finish();
         assert_eq!(outcome.times("task"), (1, [28, 24, 24, 9]));
@@ -80,7 +101,7 @@ each_way! {
 own_process! {
     fn fields_keep_their_types_and_each_key_comes_once() {
         let collector = Collector::http();
-        let program = Program::with(tracing_timeline::builder().with_otlp(collector.config()).with_value_limit(20));
+        let program = Program::with(crate::patient().with_otlp(collector.config()).with_value_limit(20));
         let (long, bytes) = ("größe ".repeat(9), &[1u8, 2][..]);
         program.call(info_span!("types", a = true, b = -1, c = 2u64, d = u64::MAX, e = 3i128, f = 1.0, g = "日本", h = ?Some(1), i = bytes, long), 1);
         program.call(info_span!("error", cause = load_error()), 1);
@@ -90,7 +111,8 @@ own_process! {
         program.finish();
 
         let of = |name| fields(&collector.span(name).attributes);
-        let types = "a=true b=-1 c=2 d='18446744073709551615' e=3 f=1.0 g='日本' h='Some(1)' i=b[1, 2] long='größe größe grö…'";
+        let types =
+            "a=true b=-1 c=2 d='18446744073709551615' e=3 f=1.0 g='日本' h='Some(1)' i=b[1, 2] long='größe größe grö…'";
         assert_eq!(of("types"), types);
         let error = "cause='cannot load' cause.chain=['no disk'] exception.message='cannot load' exception.stacktrace=['no disk']";
         assert_eq!([of("error"), of("late")], [error, "m=5 n=3 twice=2"]);
@@ -114,7 +136,8 @@ own_process! {
         info_span!("caller").in_scope(|| fails().unwrap_err());
         program.finish();
 
-        let summary = |span: &Span| format!("{} {} {:?} {}", span.name, span.kind, status(span), fields(&span.attributes));
+        let summary =
+            |span: &Span| format!("{} {} {:?} {}", span.name, span.kind, status(span), fields(&span.attributes));
         assert_eq!(
             collector.spans().iter().map(summary).collect::<Vec<_>>(),
             [
@@ -138,7 +161,10 @@ own_process! {
         drop((cause, effect));
         program.finish();
         let (cause, links) = (collector.span("cause"), collector.span("effect").links);
-        assert_eq!(links.into_iter().map(|link| (link.trace_id, link.span_id)).collect::<Vec<_>>(), [(cause.trace_id, cause.span_id)]);
+        assert_eq!(
+            links.into_iter().map(|link| (link.trace_id, link.span_id)).collect::<Vec<_>>(),
+            [(cause.trace_id, cause.span_id)]
+        );
     }
 
     fn a_call_that_is_open_at_the_end_is_sent_and_marked() {
@@ -161,7 +187,7 @@ own_process! {
 
     fn on_the_real_clock_spans_have_the_wall_clocks_time() {
         let (collector, now) = (Collector::http(), || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
-        let (subscriber, guard) = tracing_timeline::builder().with_otlp(collector.config()).build_subscriber().unwrap();
+        let (subscriber, guard) = crate::patient().with_otlp(collector.config()).build_subscriber().unwrap();
         let inside = tracing::subscriber::with_default(subscriber, || info_span!("call").in_scope(now));
         guard.finish().unwrap();
         let (span, slack) = (collector.span("call"), 100_000_000);

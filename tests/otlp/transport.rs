@@ -13,9 +13,10 @@ use tracing_timeline::otlp::{Config, Exporter, Protocol};
 
 use crate::collector::{Answer, Collector, PROTOCOLS};
 use crate::support::{Way, ms, process};
-use crate::{Program, attributes, fates, own_process};
+use crate::{Program, attributes, each_way, fates, own_process};
 
 /// A collector that wants TLS from both sides, and a folder with `ca`, `cert` and `key` for its client.
+#[allow(deprecated, reason = "ring is the one provider")]
 fn secure(protocol: Protocol) -> (Collector, tempfile::TempDir) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -49,8 +50,7 @@ impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Watch {
 
 fn one_span_then_silence(way: Way) {
     let (collector, seen) = (Collector::start(Protocol::Grpc, None), Arc::new(AtomicU64::new(0)));
-    let builder =
-        tracing_timeline::builder().with_flush_interval(ms(5)).with_otlp(collector.config().with_batch_delay(ms(1)));
+    let builder = crate::patient().with_flush_interval(ms(5)).with_otlp(collector.config().with_batch_delay(ms(1)));
     let (dispatch, guard) = match way {
         Way::Subscriber => way.build(builder),
         Way::Layer => builder
@@ -68,7 +68,7 @@ fn one_span_then_silence(way: Way) {
     assert!(way == Way::Subscriber || seen.load(SeqCst) > 0);
 }
 
-crate::each_way! {
+each_way! {
     fn the_exporter_never_records_its_own_transport(way) {
         one_span_then_silence(way);
     }
@@ -79,10 +79,16 @@ own_process! {
         for (protocol, gzip) in PROTOCOLS.into_iter().flat_map(|protocol| [(protocol, false), (protocol, true)]) {
             let collector = Collector::start(protocol, None);
             let url = format!("http://me:p%40ss@127.0.0.1:{}/otlp?key=1", collector.port);
-            let program = Program::start(collector.config().with_endpoint(url).with_gzip(gzip).with_header("X-Team", "a b"));
+            let program =
+                Program::start(collector.config().with_endpoint(url).with_gzip(gzip).with_header("X-Team", "a b"));
             program.calls(3);
             let (delivery, inbox) = (program.finish(), collector.inbox());
-            assert!(delivery.is_complete() && delivery.points.accepted > 0 && inbox.spans.len() == 3 && inbox.metrics.len() == 1);
+            assert!(
+                delivery.is_complete()
+                    && delivery.points.accepted > 0
+                    && inbox.spans.len() == 3
+                    && inbox.metrics.len() == 1
+            );
             for arrival in &inbox.arrivals {
                 let expected = match (protocol, arrival.is_traces) {
                     (Protocol::Grpc, true) => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -91,7 +97,10 @@ own_process! {
                     (_, false) => "/otlp/v1/metrics?key=1",
                 };
                 assert_eq!(arrival.target, expected);
-                assert_eq!([&arrival.headers["x-team"], &arrival.headers["authorization"]], ["a b", "Basic bWU6cEBzcw=="]);
+                assert_eq!(
+                    [&arrival.headers["x-team"], &arrival.headers["authorization"]],
+                    ["a b", "Basic bWU6cEBzcw=="]
+                );
                 assert_eq!(arrival.headers.values().any(|value| value == "gzip"), gzip);
             }
         }
@@ -101,9 +110,12 @@ own_process! {
         for protocol in PROTOCOLS {
             let ((collector, ours), (_, strangers)) = (secure(protocol), secure(protocol));
             let spans = |trusted: &tempfile::TempDir, shown: Option<&tempfile::TempDir>| {
-                let config = collector.config().with_endpoint(collector.url().replace("http", "https")).with_retry_limit(ms(0));
+                let config =
+                    collector.config().with_endpoint(collector.url().replace("http", "https")).with_retry_limit(ms(0));
                 let config = config.with_certificate(trusted.path().join("ca"));
-                let config = shown.into_iter().fold(config, |config, own| config.with_client_certificate(own.path().join("cert"), own.path().join("key")));
+                let config = shown.into_iter().fold(config, |config, own| {
+                    config.with_client_certificate(own.path().join("cert"), own.path().join("key"))
+                });
                 let program = Program::start(config);
                 program.calls(1);
                 program.finish().spans
@@ -111,27 +123,48 @@ own_process! {
             assert_eq!(fates(&spans(&ours, Some(&ours))), [1, 0, 0, 0]);
             assert_eq!(fates(&spans(&ours, None)), [0, 0, 1, 0]);
             let distrusted = spans(&strangers, Some(&ours)).to_string();
-            assert!(distrusted.contains("1 dropped") && distrusted.contains("TLS failed: invalid peer certificate"), "{distrusted}");
+            assert!(
+                distrusted.contains("1 dropped") && distrusted.contains("TLS failed: invalid peer certificate"),
+                "{distrusted}"
+            );
         }
     }
 
     fn a_bad_option_fails_the_build_and_says_why() {
         let (collector, folder) = secure(Protocol::HttpProtobuf);
-        let config = || collector.config().with_endpoint(collector.url().replace("http", "https")).with_certificate(folder.path().join("ca"));
+        let config = || {
+            collector
+                .config()
+                .with_endpoint(collector.url().replace("http", "https"))
+                .with_certificate(folder.path().join("ca"))
+        };
         let [cert, key, missing] = ["cert", "key", "missing"].map(|name| folder.path().join(name));
         for (config, message) in [
             (config().with_certificate(&missing), format!("the OTLP certificate: cannot read {}: ", missing.display())),
-            (config().with_certificate(&key), format!("the OTLP certificate: {} holds none in PEM form", key.display())),
-            (config().with_client_certificate(&cert, &cert), format!("the OTLP client key: {} holds none", cert.display())),
-            (config().with_client_certificate(&cert, std::fs::read_to_string(&key).unwrap()), "the OTLP client key: give a file's path".into()),
-            (config().with_endpoint("collector:4318"), "with_endpoint: the URL must start with http:// or https://".into()),
+            (
+                config().with_certificate(&key),
+                format!("the OTLP certificate: {} holds none in PEM form", key.display()),
+            ),
+            (
+                config().with_client_certificate(&cert, &cert),
+                format!("the OTLP client key: {} holds none", cert.display()),
+            ),
+            (
+                config().with_client_certificate(&cert, std::fs::read_to_string(&key).unwrap()),
+                "the OTLP client key: give a file's path".into(),
+            ),
+            (
+                config().with_endpoint("collector:4318"),
+                "with_endpoint: the URL must start with http:// or https://".into(),
+            ),
             (config().with_header("a b", "c"), "with_header: a header's name has".into()),
             (config().with_queue_budget(1), "with_queue_budget: it must be 4 KiB at least".into()),
             (config().with_metric_interval(ms(0)), "with_metric_interval: it must be 1 ms at least".into()),
         ] {
             let capture = folder.path().join("old.timeline");
             std::fs::write(&capture, "precious").unwrap();
-            let error = tracing_timeline::builder().with_file(&capture).with_otlp(config).build().unwrap_err().to_string();
+            let error =
+                tracing_timeline::builder().with_file(&capture).with_otlp(config).build().unwrap_err().to_string();
             assert!(error.starts_with(&message), "{error}");
             assert_eq!(std::fs::read(capture).unwrap(), b"precious");
         }
@@ -147,7 +180,7 @@ fn no_secret_is_shown_even_if_the_collector_repeats_it() {
                 collector.inbox().always = Some(answer);
                 let url = format!("http://me:secret1@127.0.0.1:{}/?key=secret2", collector.port);
                 let config = || collector.config().with_endpoint(&url).with_header("authorization", "Bearer secret3");
-                let builder = tracing_timeline::builder().with_otlp(config());
+                let builder = crate::patient().with_otlp(config());
                 eprintln!("{:?} {:?} {builder:?}", config(), Exporter::new(config()));
                 let program = Program::with(builder);
                 program.calls(1);
@@ -182,7 +215,7 @@ fn variables_alone_set_up_an_export() {
         crate::command::without_variables(&mut child).current_dir(&folder).envs([
             ("TRACING_TIMELINE_OTLP", "1"),
             ("TRACING_TIMELINE_OTLP_KEEP_SLOW", "10ms"),
-            ("TRACING_TIMELINE_OTLP_FLUSH_TIMEOUT", "1m"),
+            ("TRACING_TIMELINE_FLUSH_TIMEOUT", "1m"),
             ("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("127.0.0.1:{}", collector.port)),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
             ("OTEL_EXPORTER_OTLP_CERTIFICATE", "ca"),

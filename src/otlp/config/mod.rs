@@ -19,8 +19,6 @@ const DEFAULT_QUEUE_BUDGET: usize = 64 << 20;
 /// About 50,000 spans of requests that are under way.
 const DEFAULT_KEEP_BUDGET: usize = 16 << 20;
 const SMALLEST_BUDGET: usize = 4 << 10;
-/// Short enough to end a program within the time that a supervisor gives it.
-const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 /// What the OpenTelemetry Collector allows its own exporters.
 const DEFAULT_RETRY_LIMIT: Duration = Duration::from_secs(300);
 const DEFAULT_BATCH_DELAY: Duration = Duration::from_secs(1);
@@ -95,7 +93,6 @@ pub struct Config {
     pub(super) has_exemplars: bool,
     pub(super) queue_budget: usize,
     pub(super) retry_limit: Duration,
-    pub(super) flush_timeout: Duration,
     /// The first option that was refused.
     pub(crate) error: Option<Error>,
 }
@@ -119,7 +116,6 @@ impl Default for Config {
             has_exemplars: true,
             queue_budget: DEFAULT_QUEUE_BUDGET,
             retry_limit: DEFAULT_RETRY_LIMIT,
-            flush_timeout: DEFAULT_FLUSH_TIMEOUT,
             error: None,
         }
     }
@@ -267,12 +263,6 @@ impl Config {
     /// For how long a request is tried again, where its failure may pass: 5 minutes by default.
     pub fn with_retry_limit(mut self, limit: Duration) -> Self {
         self.retry_limit = limit.min(LONGEST_TIME);
-        self
-    }
-
-    /// How long a flush, and the end of the run, wait for the collector: 5 s by default.
-    pub fn with_flush_timeout(mut self, timeout: Duration) -> Self {
-        self.flush_timeout = timeout.min(LONGEST_TIME);
         self
     }
 

@@ -91,13 +91,13 @@ impl Client {
     pub(super) async fn send(&mut self, body: Bytes) -> Reply {
         let mut reply = match tokio::time::timeout(self.timeout, self.exchange(body)).await {
             Ok(Ok(reply)) => reply,
-            Ok(Err(error)) => {
-                let sources = std::iter::successors(error.source(), |&error| error.source());
-                Reply::later(sources.fold(error.to_string(), |text, source| format!("{text}: {source}")))
-            }
+            Ok(Err(error)) => Reply::later(with_sources(&error)),
             Err(_) => Reply::later(format!("no answer within {}", humantime::format_duration(self.timeout))),
         };
-        if let Reply::Later { problem, .. } | Reply::Final { problem: Some(problem), .. } = &mut reply {
+        if let Reply::Later { problem, .. }
+        | Reply::Unreachable { problem }
+        | Reply::Final { problem: Some(problem), .. } = &mut reply
+        {
             *problem = format!("{}: {}", self.shown, Escaped(FieldWriter::shorten(problem, LONGEST_PROBLEM)));
         }
         reply
@@ -112,7 +112,10 @@ impl Client {
         };
         let sender = match &mut connection {
             Some(connection) => connection,
-            none => none.insert(self.dialer.connect().await?),
+            none => match self.dialer.connect().await {
+                Ok(connection) => none.insert(connection),
+                Err(error) => return Ok(Reply::Unreachable { problem: with_sources(&error) }),
+            },
         };
         let mut request = Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.uri.clone());
@@ -134,6 +137,11 @@ impl Client {
         self.connection = connection.filter(|_| matches!(reply, Reply::Final { .. }));
         Ok(reply)
     }
+}
+
+fn with_sources(error: &Failure) -> String {
+    let sources = std::iter::successors(error.source(), |&error| error.source());
+    sources.fold(error.to_string(), |text, source| format!("{text}: {source}"))
 }
 
 fn hide(text: &str, secrets: &[String]) -> String {

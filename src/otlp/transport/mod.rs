@@ -25,6 +25,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// An outage that lasts this long is worth a warning, though nothing is lost yet.
 const LASTING: Duration = Duration::from_secs(10);
+/// The end of a program does not wait for a collector that has taken no connection for this long.
+const GONE: Duration = Duration::from_secs(1);
 
 /// Checks the options of `signals`, and starts the thread.
 pub(super) fn start(config: &Config, signals: Vec<Signal>, queue: &Arc<Queue>) -> Result<(), Error> {
@@ -78,8 +80,8 @@ impl Courier {
                     let outcome = self.deliver(batch).await;
                     let has_given_up = outcome.dropped > 0;
                     self.queue.settle(self.signal, outcome);
-                    // Otherwise a replay would spend the retry limit on each of its requests.
-                    if has_given_up && self.queue.is_patient {
+                    // Otherwise a replay, or the end, would wait as long again for each request that is left.
+                    if has_given_up && (self.queue.is_patient || self.queue.is_ending()) {
                         return self.queue.close(self.signal, "the collector does not answer");
                     }
                 }
@@ -93,7 +95,16 @@ impl Courier {
         let (body, mut pause) = (self.client.pack(batch.body), FIRST_PAUSE);
         loop {
             let started = Instant::now();
+            let is_last_chance = !self.queue.is_patient && self.queue.is_ending();
+            // Made before the attempt, so that a flush during it is not missed.
+            let hurried = self.queue.hurry[self.signal].notified();
             let (problem, asked) = match self.client.send(body.clone()).await {
+                Reply::Unreachable { problem }
+                    if is_last_chance && self.failing_since.is_some_and(|since| since.elapsed() >= GONE) =>
+                {
+                    return Outcome { rejected: 0, dropped: batch.items, problem: Some(problem) };
+                }
+                Reply::Unreachable { problem } => (problem, None),
                 Reply::Later { problem, after } => (problem, after),
                 Reply::Final { rejected, problem } => {
                     self.failing_since = None;
@@ -113,7 +124,7 @@ impl Courier {
                 return Outcome { rejected: 0, dropped: batch.items, problem: Some(problem) };
             }
             let hurry = async {
-                self.queue.hurry[self.signal].notified().await;
+                hurried.await;
                 pause = FIRST_PAUSE;
             };
             either(tokio::time::sleep(own.min(left).saturating_sub(asked)), hurry).await;

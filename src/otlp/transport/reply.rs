@@ -37,6 +37,8 @@ pub(super) enum Reply {
     Final { rejected: u64, problem: Option<String> },
     /// It is to be sent again, and not before `after`.
     Later { problem: String, after: Option<Duration> },
+    /// It is to be sent again, since there was no connection to send it on.
+    Unreachable { problem: String },
 }
 
 impl Reply {
