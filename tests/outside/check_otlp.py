@@ -58,13 +58,16 @@ def check_service(service: str, report: str) -> None:
     sections, metrics, by_section = json.loads(Path(report).read_text())["sections"], points(service), defaultdict(list)
     equal("spans", len(by_id), sum(section["calls"] for section in sections))
     assert len(by_id) > 1000
+    intervals = sum(point.sum for (name, *_), point in metrics.items() if name == "tracing.section.interval")
+    equal("intervals", round(intervals * 1e9), sum(section["interval"]["sum_ns"] for section in sections))
     for span in by_id.values():
         by_section[span.name, attributes(span).get("route")].append(span)
         if span.name != "request":
             parent = by_id[span.parent_span_id]
             equal("parent", (parent.name, parent.trace_id), ("request", span.trace_id))
 
-    for section in sections:
+    # The row of a callsite that is split into groups has only the interval.
+    for section in (section for section in sections if section["calls"]):
         key, wall = (section["name"], section["group"]), section["wall"]
         calls, histogram = by_section[key], metrics["tracing.section.wall", *key]
         counts = (len(calls), histogram.count, sum(histogram.positive.bucket_counts) + histogram.zero_count)
