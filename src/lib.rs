@@ -76,6 +76,11 @@ pub fn builder() -> Builder {
     Builder::default()
 }
 
+/// What the fuzzers need of the private parts.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+
 /// Makes the samples in the manual doctests.
 #[cfg(doctest)]
 mod manual {
@@ -89,4 +94,7 @@ mod manual {
     struct Profiler;
     #[doc = include_str!("../docs/counters.md")]
     struct Counters;
+    #[cfg(feature = "opentelemetry-0_33")]
+    #[doc = include_str!("../docs/otlp.md")]
+    struct Otlp;
 }

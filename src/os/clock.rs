@@ -32,6 +32,7 @@ impl Clock {
         Clock(Source::System)
     }
 
+    #[cfg(feature = "otlp")]
     pub(crate) fn is_manual(&self) -> bool {
         matches!(self.0, Source::Manual(_))
     }

@@ -67,7 +67,7 @@ fn json_has_the_fixed_names() {
             "name": "load", "target": "app::db", "file": file!(), "line": line, "level": "INFO", "group": null,
             "overflow": false, "calls": 3, "open": 0, "errors": 0, "stray_exits": 0,
             "busy_ns": 90_000_000, "self_ns": 90_000_000, "child_ns": 0, "idle_ns": 0,
-            "last_start_ns": 36_000_000, "rate_per_s": report["sections"][0]["rate_per_s"],
+            "event_type": "default", "last_start_ns": 36_000_000, "rate_per_s": report["sections"][0]["rate_per_s"],
             "wall": {"count": 3, "sum_ns": 90_000_000, "min_ns": 10_000_000, "mean_ns": 30_000_000, "p50_ns": 19_988_479,
                 "p90_ns": 60_000_000, "p99_ns": 60_000_000, "p999_ns": 60_000_000, "max_ns": 60_000_000, "ema_ns": 18_775_000},
             "interval": {"count": 2, "sum_ns": 36_000_000, "min_ns": 13_000_000, "mean_ns": 18_000_000, "p50_ns": 13_000_000,

@@ -82,3 +82,16 @@ each_way! {
         assert!(outcome.summary.lost_records > 0 && outcome.run.open_calls.is_empty());
     }
 }
+
+crate::each_way! {
+    fn the_first_call_keeps_its_begin_when_a_named_thread_starts_before_its_entry(way) {
+        let rig = way.start();
+        let first = tracing::info_span!("first");
+        rig.work(crate::support::ns(1));
+        crate::support::Actor::new().run(|| tracing::info!("hello"));
+        rig.guard.flush().unwrap();
+        first.in_scope(|| rig.work(crate::support::ns(1)));
+        drop(first);
+        assert_eq!(rig.finish().lines_with("begin"), ["begin first @1"]);
+    }
+}

@@ -69,7 +69,9 @@ impl Rig {
     pub fn new<T>(extension: &str, build: impl FnOnce(Builder) -> (T, Guard)) -> (T, Rig) {
         let (clock, folder) = (ManualClock::new(), tempfile::tempdir().unwrap());
         let path = folder.path().join(format!("test.{extension}"));
-        let (built, guard) = build(tracing_timeline::builder().with_clock(clock.clone()).with_file(&path));
+        let (built, guard) = build(
+            tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000)).with_file(&path),
+        );
         (built, Rig { clock, guard, path, folder })
     }
 
