@@ -19,7 +19,7 @@ pub enum Error {
         /// What is wrong with the value.
         problem: String,
     },
-    /// The capture file cannot be opened.
+    /// The capture file cannot be opened, or a dump cannot be written.
     #[error("cannot create {}: {error}", path.display())]
     #[non_exhaustive]
     Create {
@@ -35,8 +35,13 @@ pub enum Error {
         /// The file.
         path: PathBuf,
     },
-    /// The worker thread cannot be started.
-    #[error("cannot start the worker thread: {0}")]
+    /// A dump was asked of a recorder that has no flight recorder, or in a forked child.
+    #[error(
+        "there is no flight recorder to dump; turn it on with `with_flight_recorder` or TRACING_TIMELINE_FLIGHT_RECORDER=1"
+    )]
+    NoFlightRecorder,
+    /// A thread cannot be started, or the signal handlers cannot be installed.
+    #[error("cannot start the recorder's threads: {0}")]
     Spawn(io::Error),
     /// An output failed, and has had no records since. The statistics and the other outputs went on.
     #[error("cannot write to {output}: {error}")]
@@ -49,7 +54,7 @@ pub enum Error {
     },
     /// The outputs have not taken all records within the [flush timeout](crate::Builder::with_flush_timeout). They go on
     /// getting them for as long as the process lives.
-    #[error("{output} has not taken all records within {}, and holds up any other output", humantime::format_duration(*timeout))]
+    #[error("{output} has not taken all records within {}", humantime::format_duration(*timeout))]
     #[non_exhaustive]
     Timeout {
         /// The one that was being written to: the file's path, or which sink it is.

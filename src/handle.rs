@@ -1,22 +1,21 @@
 //! Controlling a recorder, and ending it.
 
 use std::fmt;
-use std::io::Write;
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tracing_core::span::Id;
 
-use crate::Error;
+use crate::builder::cannot_create;
 use crate::counters::CounterBuilder;
 use crate::intake::Intake;
-use crate::live::{Client, LiveSummary};
-use crate::os;
+use crate::outlets::Outlets;
 use crate::profiler::TimelineProfiler;
 use crate::record::{TraceContext, TraceContextError};
-use crate::recorder::{Delivery, Worker};
 use crate::stats::Snapshot;
+use crate::{Error, Summary, sink};
 
 /// Reads and controls a recorder from any thread. Clones are cheap, and do not keep it recording.
 ///
@@ -30,49 +29,6 @@ use crate::stats::Snapshot;
 pub struct Handle {
     intake: Arc<Intake>,
     outlets: Arc<Outlets>,
-}
-
-/// The threads that take the records away.
-pub(crate) struct Outlets {
-    pub(crate) worker: Option<Worker>,
-    pub(crate) live: Option<Client>,
-    #[cfg(feature = "otlp")]
-    pub(crate) otlp: Option<Arc<crate::otlp::Queue>>,
-    /// For a flush, or the end, as a whole.
-    pub(crate) timeout: Duration,
-}
-
-impl Outlets {
-    fn flush(&self) -> Result<Summary, Error> {
-        let deadline = Instant::now() + self.timeout;
-        let delivery = self.worker.as_ref().map(|worker| worker.flush(deadline));
-        #[cfg(feature = "otlp")]
-        self.otlp.iter().for_each(|queue| queue.flush(deadline));
-        self.summary(delivery.unwrap_or_default())
-    }
-
-    fn finish(&self) -> Result<Summary, Error> {
-        let deadline = Instant::now() + self.timeout;
-        let delivery = self.worker.as_ref().map(|worker| worker.finish(deadline));
-        self.live.iter().for_each(Client::finish);
-        #[cfg(feature = "otlp")]
-        self.otlp.iter().for_each(|queue| queue.finish(Some(deadline)));
-        self.summary(delivery.unwrap_or_default())
-    }
-
-    fn summary(&self, Delivery { written_records, lost_records, failure, late }: Delivery) -> Result<Summary, Error> {
-        match (late, failure) {
-            (Some(output), _) => Err(Error::Timeout { output, timeout: self.timeout }),
-            (_, Some(failure)) => Err(Error::Output { output: failure.output, error: failure.error }),
-            (None, None) => Ok(Summary {
-                written_records,
-                lost_records,
-                live: self.live.as_ref().map(Client::summary),
-                #[cfg(feature = "otlp")]
-                otlp: self.otlp.as_ref().map(|queue| queue.delivery()).unwrap_or_default(),
-            }),
-        }
-    }
 }
 
 impl Handle {
@@ -115,7 +71,7 @@ impl Handle {
 
     /// Starts registering a [counter](crate::counters). Its handles count while the recorder is stopped too.
     pub fn counter(&self, name: impl AsRef<str>) -> CounterBuilder<'_> {
-        CounterBuilder::new(&self.intake.recorder.counters, name.as_ref())
+        CounterBuilder::new(self.own_outlets().map(|_| &self.intake.recorder.counters), name.as_ref())
     }
 
     /// Makes a span part of a trace from another process, whatever its parent here.
@@ -155,7 +111,27 @@ impl Handle {
     ///
     /// Only a span that was made in the last 2 ms and not entered yet stays behind, since its Begin is not known.
     pub fn flush(&self) -> Result<Summary, Error> {
-        self.outlets.flush()
+        self.own_outlets()
+            .map_or(Ok(Summary::default()), |outlets| outlets.flush_until(Instant::now() + outlets.timeout))
+    }
+
+    /// Writes what the [flight recorder](crate::Builder::with_flight_recorder) holds as a capture, in place of what the
+    /// file has. Gives the path, with `{pid}` and `{time}` expanded.
+    ///
+    /// The capture also has the calls that began earlier and are still open, and the statistics of the whole run.
+    pub fn dump(&self, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let path = sink::expand(path.as_ref());
+        let outlets = self.own_outlets().ok_or(Error::NoFlightRecorder)?;
+        let (dumps, worker) = outlets.dumps.as_ref().zip(outlets.worker.as_ref()).ok_or(Error::NoFlightRecorder)?;
+        if let Some(output) = worker.flush(Instant::now() + outlets.timeout).late {
+            return Err(Error::Timeout { output, timeout: outlets.timeout });
+        }
+        dumps.write_to(&path).map_err(|error| cannot_create(&path, error)).map(|()| path)
+    }
+
+    /// `None` in a forked child, where they are the parent's.
+    fn own_outlets(&self) -> Option<&Outlets> {
+        (!self.intake.recorder.is_forked()).then_some(&self.outlets)
     }
 }
 
@@ -172,13 +148,12 @@ impl fmt::Debug for Handle {
 #[must_use = "recording ends when the guard is dropped: bind it to a name, such as `_guard`"]
 pub struct Guard {
     handle: Handle,
-    report: bool,
     has_ended: bool,
 }
 
 impl Guard {
-    pub(crate) fn new(intake: Arc<Intake>, outlets: Outlets, report: bool) -> Guard {
-        Guard { handle: Handle { intake, outlets: Arc::new(outlets) }, report, has_ended: false }
+    pub(crate) fn new(intake: Arc<Intake>, outlets: Arc<Outlets>) -> Guard {
+        Guard { handle: Handle { intake, outlets }, has_ended: false }
     }
 
     /// A handle for other threads.
@@ -195,12 +170,7 @@ impl Guard {
 
     fn end(&mut self, on_purpose: bool) -> Result<Summary, Error> {
         self.has_ended = true;
-        self.handle.intake.finish(on_purpose);
-        let summary = self.handle.outlets.finish();
-        if self.report {
-            let _ = writeln!(std::io::stderr(), "{}", self.snapshot());
-        }
-        summary
+        self.own_outlets().map_or(Ok(Summary::default()), |outlets| outlets.end(&self.intake, on_purpose))
     }
 }
 
@@ -214,26 +184,9 @@ impl Deref for Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // The worker has said on standard error what failed, and the capture says what was lost.
-        if !self.has_ended
-            && let Err(error @ Error::Timeout { .. }) = self.end(false)
-        {
-            os::warn(error);
+        if !self.has_ended {
+            // The user has been told what failed, and the capture says what was lost.
+            let _ = self.end(false);
         }
     }
-}
-
-/// What became of the timeline's records: begins, entries, exits, ends, adds and links. With no output, both are zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Passed to the outputs.
-    pub written_records: u64,
-    /// Dropped because the buffers were at their budget. The statistics still count their calls.
-    pub lost_records: u64,
-    /// What the live link has sent, if there is one.
-    pub live: Option<LiveSummary>,
-    /// What became of the spans and metrics for OpenTelemetry. All zero if there is no such export.
-    #[cfg(feature = "otlp")]
-    pub otlp: crate::otlp::Delivery,
 }

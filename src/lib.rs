@@ -47,6 +47,7 @@ pub mod capture;
 #[cfg(feature = "analysis")]
 pub mod convert;
 pub mod counters;
+mod endings;
 mod error;
 mod handle;
 mod intake;
@@ -55,6 +56,7 @@ pub mod live;
 mod os;
 #[cfg(feature = "otlp")]
 pub mod otlp;
+mod outlets;
 pub mod packet;
 pub mod profiler;
 pub mod record;
@@ -65,9 +67,11 @@ mod subscriber;
 
 pub use builder::Builder;
 pub use error::Error;
-pub use handle::{Guard, Handle, Summary};
+pub use handle::{Guard, Handle};
 pub use layer::Layer;
 pub use os::{Clock, ManualClock};
+pub use outlets::Summary;
+pub use sink::DumpSummary;
 pub use stats::Snapshot;
 pub use subscriber::Subscriber;
 

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use super::Builder;
+use super::flight::{self, FlightSettings};
 use crate::Error;
 use crate::record::{EventMask, EventType};
 
@@ -11,9 +12,9 @@ const PREFIX: &str = "TRACING_TIMELINE_";
 
 impl Builder {
     pub(super) fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
-        if let Some(path) = get("TRACING_TIMELINE_FILE").filter(|path| !path.is_empty()) {
-            self = self.with_file(path);
-        }
+        let path = |name: &str| get(&format!("{PREFIX}{name}")).filter(|path| !path.is_empty());
+        self = path("FILE").into_iter().fold(self, Builder::with_file);
+        self = path("DUMP_FILE").into_iter().fold(self, Builder::with_dump_file);
         Variables { builder: self, get: &get }
             .apply(
                 "LIVE",
@@ -23,6 +24,23 @@ impl Builder {
                     _ => builder.with_live(address),
                 },
             )
+            .apply("SIZE_LIMIT", file_size, Builder::with_size_limit)
+            .apply("ROTATION_SIZE", file_size, Builder::with_rotation_size)
+            .apply("ROTATION_INTERVAL", time, Builder::with_rotation_interval)
+            .apply("FLIGHT_WINDOW", time, Builder::with_flight_window)
+            .apply("DUMP_ON_SLOW", or_off(time), |builder, slow| builder.flight(|it| it.triggers.slow = slow))
+            .apply("DUMP_ON_HANG", or_off(time), |builder, hang| builder.flight(|it| it.triggers.hang = hang))
+            .apply("DUMP_SECTIONS", labels, Builder::with_dump_sections)
+            .apply("DUMP_ON_ERROR", switch, Builder::with_dump_on_error)
+            .apply("DUMP_ON_PANIC", switch, Builder::with_dump_on_panic)
+            .apply("DUMP_INTERVAL", time, Builder::with_dump_interval)
+            .apply("DUMP_LIMIT", count, Builder::with_dump_limit)
+            .apply("FLIGHT_RECORDER", or_off(flight_size), |builder, bytes| match bytes {
+                Some(bytes) => builder.with_flight_recorder(bytes),
+                None => builder.flight(|all| *all = FlightSettings::default()),
+            })
+            .apply("EXIT_HOOKS", switch, Builder::with_exit_hooks)
+            .apply("SIGNAL_HANDLERS", switch, Builder::with_signal_handlers)
             .apply("FILTER", |text| Ok(text.to_owned()), Builder::with_filter)
             .apply("EVENT_TYPES", event_types, Builder::with_event_types)
             .apply("FIELDS", switch, Builder::with_fields)
@@ -30,7 +48,7 @@ impl Builder {
             .apply("ONLY_FIELDS", list, Builder::with_only_fields)
             .apply("VALUE_LIMIT", size, Builder::with_value_limit)
             .apply("GROUP_BY", list, |builder, group_by| Builder { group_by, ..builder })
-            .apply("GROUP_LIMIT", |text| text.parse().map_err(|_| "write a whole number"), Builder::with_group_limit)
+            .apply("GROUP_LIMIT", count, Builder::with_group_limit)
             .apply("GAMMA", |text| text.parse().map_err(|_| "write a number, such as 0.85"), Builder::with_gamma)
             .apply("BUFFER_BUDGET", size, Builder::with_buffer_budget)
             .apply("STATISTICS_BUDGET", size, Builder::with_statistics_budget)
@@ -42,6 +60,11 @@ impl Builder {
             .apply("REPORT", switch, Builder::with_report)
             .apply_otlp()
             .builder
+    }
+
+    fn flight(mut self, change: impl FnOnce(&mut FlightSettings)) -> Builder {
+        change(&mut self.flight);
+        self
     }
 }
 
@@ -97,6 +120,19 @@ pub(super) fn switch(text: &str) -> Parsed<bool> {
     }
 }
 
+/// `None` for a switch that is off.
+fn or_off<T>(parse: fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Option<T>> {
+    move |text| if switch(text) == Ok(false) { Ok(None) } else { parse(text).map(Some) }
+}
+
+fn count(text: &str) -> Parsed<usize> {
+    text.parse().map_err(|_| "write a whole number")
+}
+
+fn flight_size(text: &str) -> Parsed<usize> {
+    if switch(text) == Ok(true) { Ok(flight::DEFAULT_BYTES) } else { size(text) }
+}
+
 fn list(text: &str) -> Parsed<Vec<String>> {
     let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
     Ok(names.map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()).map(str::to_owned).collect())
@@ -116,8 +152,12 @@ fn event_types(text: &str) -> Parsed<EventMask> {
     all.ok_or("write event types, such as default,operator_invoke, or the sum of their bits")
 }
 
-/// `k`, `m` and `g` alone are powers of 1024, as in `KiB`; `kB`, `MB` and `GB` are powers of 1000.
 pub(super) fn size(text: &str) -> Parsed<usize> {
+    isize::try_from(file_size(text)?).map(isize::unsigned_abs).map_err(|_| "it is too large")
+}
+
+/// `k`, `m`, `g` and `t` alone are powers of 1024, as in `KiB`; `kB`, `MB`, `GB` and `TB` are powers of 1000.
+fn file_size(text: &str) -> Parsed<u64> {
     const HINT: &str = "write a size, such as 4096, 64m or 64MiB";
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
@@ -125,13 +165,15 @@ pub(super) fn size(text: &str) -> Parsed<usize> {
         "k" | "ki" | "kib" => 1 << 10,
         "m" | "mi" | "mib" => 1 << 20,
         "g" | "gi" | "gib" => 1 << 30,
+        "t" | "ti" | "tib" => 1 << 40,
         "kb" => 1_000,
         "mb" => 1_000_000,
         "gb" => 1_000_000_000,
+        "tb" => 1_000_000_000_000,
         _ => return Err(HINT),
     };
     let bytes = number.parse::<f64>().map_err(|_| HINT)? * unit as f64;
-    if bytes <= isize::MAX as f64 { Ok(bytes as usize) } else { Err("it is too large") }
+    if bytes < u64::MAX as f64 { Ok(bytes as u64) } else { Err("it is too large") }
 }
 
 pub(super) fn time(text: &str) -> Parsed<Duration> {
@@ -158,7 +200,7 @@ mod tests {
     fn variables_override_the_code_and_empty_ones_do_not() {
         let builder =
             with(&[("FILE", ""), ("LOSSLESS", " "), ("REPORT", "Yes"), ("GAMMA", "0.5"), ("GROUP_LIMIT", "7")]);
-        assert_eq!((builder.file.unwrap().to_str(), builder.lossless, builder.report), (Some("code"), true, true));
+        assert_eq!((builder.file.path.unwrap().to_str(), builder.lossless, builder.report), (Some("code"), true, true));
         assert_eq!((builder.gamma, builder.group_limit), (0.5, 7));
 
         let builder = with(&[
@@ -168,7 +210,7 @@ mod tests {
             ("HIDDEN_FIELDS", "key"),
             ("ONLY_FIELDS", "n"),
         ]);
-        assert_eq!((builder.file.unwrap().to_str(), builder.lossless), (Some("x"), false));
+        assert_eq!((builder.file.path.unwrap().to_str(), builder.lossless), (Some("x"), false));
         assert_eq!([builder.group_by, builder.fields.hidden], [["b", "c"], ["pin", "key"]]);
         assert_eq!(builder.fields.only.unwrap(), ["n"]);
     }
@@ -184,6 +226,16 @@ mod tests {
     fn event_types_and_sections_are_lists() {
         assert_eq!(["Default, operator_invoke", "1|2", "3"].map(event_types), [Ok(EventMask::from_bits(3)); 3]);
         assert_eq!(with(&[("SECTIONS", "load, request[GET /]")]).sections, ["load", "request[GET /]"]);
+    }
+
+    #[test]
+    fn the_flight_recorder_can_be_switched_on_and_off() {
+        let is_on = |variables: &[(&str, &str)]| with(variables).flight.resolve().unwrap().map(|(it, _)| it.bytes);
+        assert_eq!([is_on(&[("FLIGHT_RECORDER", "on")]), is_on(&[("DUMP_ON_SLOW", "1s")])], [Some(16 << 20); 2]);
+        assert_eq!(
+            [is_on(&[("DUMP_ON_SLOW", "off")]), is_on(&[("DUMP_ON_ERROR", "1"), ("FLIGHT_RECORDER", "0")])],
+            [None; 2]
+        );
     }
 
     #[test]
@@ -205,6 +257,10 @@ mod tests {
             ("EVENT_TYPES", "default,operator"),
             ("EVENT_TYPES", "512"),
             ("LIVE", "somewhere"),
+            ("SIZE_LIMIT", "0"),
+            ("ROTATION_INTERVAL", "10"),
+            ("FLIGHT_RECORDER", "30s"),
+            ("DUMP_ON_HANG", "1"),
             ("SAMPLE_PERIOD", "10us"),
         ]) {
             let message = with(&[(name, value)]).error.unwrap().to_string();

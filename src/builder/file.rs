@@ -1,47 +1,85 @@
-//! Opening the capture file.
+//! The capture file: its options, and opening it.
 
-use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
 
+use super::Builder;
 use crate::Error;
-use crate::capture::{Format, Writer};
 use crate::recorder::Output;
+use crate::sink::{self, Destination, Limits, Notifier, Numbered, Rotation, SingleFile, Status};
 
-pub(super) fn create(pattern: &Path) -> Result<Output, Error> {
-    let path = expand(pattern, std::process::id(), SystemTime::now());
-    let failed = |error| Error::Create { path: path.clone(), error };
-    let file = File::options().write(true).create(true).truncate(false).open(&path).map_err(failed)?;
-    // A pipe or a device can be neither locked nor emptied.
-    if file.metadata().map_err(failed)?.is_file() {
-        // Locked first, so that a second process does not empty the first one's capture. Not every file system can.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(Error::InUse { path });
-        }
-        file.set_len(0).map_err(failed)?;
+/// About a billion spans in the compact format, and little enough for most disks.
+const DEFAULT_SIZE_LIMIT: u64 = 4 << 30;
+/// A capture's declarations take a few KiB.
+const SMALLEST_SIZE: u64 = 1 << 10;
+/// Unless told otherwise, rotation by time also keeps this many files within the size limit.
+const FEWEST_FILES: u64 = 4;
+
+#[derive(Debug)]
+pub(super) struct FileOptions {
+    pub(super) path: Option<PathBuf>,
+    size_limit: u64,
+    rotation_size: Option<u64>,
+    rotation_interval: Option<Duration>,
+}
+
+impl Default for FileOptions {
+    fn default() -> Self {
+        FileOptions { path: None, size_limit: DEFAULT_SIZE_LIMIT, rotation_size: None, rotation_interval: None }
     }
-    Ok(Output::new(path.display(), Writer::new(file, Format::of_path(&path))))
 }
 
-fn expand(pattern: &Path, pid: u32, now: SystemTime) -> PathBuf {
-    let time =
-        || humantime::format_rfc3339_seconds(now.max(SystemTime::UNIX_EPOCH)).to_string().replace(['-', ':'], "");
-    let expand = |text: &str| text.replace("{pid}", &pid.to_string()).replace("{time}", &time()).into();
-    pattern
-        .to_str()
-        .map_or_else(|| pattern.iter().map(|part| part.to_str().map_or(part.into(), expand)).collect(), expand)
+impl Builder {
+    /// Writes a capture to this file, in place of what it holds. `{pid}` and `{time}` in the path are expanded.
+    ///
+    /// The extension `.timelinez` chooses the compact [format](crate::capture::Format), and any other Arm NN's packets.
+    pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.file.path = Some(path.into());
+        self
+    }
+
+    /// How large the capture may grow, in all its files: 4 GiB by default, 1 KiB at least.
+    ///
+    /// A single file stops its timeline there, and still gets the final statistics. With rotation, the oldest files that
+    /// this recorder has made are deleted.
+    pub fn with_size_limit(mut self, bytes: u64) -> Self {
+        self.file.size_limit = bytes;
+        self.require(bytes >= SMALLEST_SIZE, "with_size_limit", "it must be 1 KiB at least")
+    }
+
+    /// Begins a new file whenever one has this size, 1 KiB at least. They are numbered: `app.000001.timelinez`.
+    pub fn with_rotation_size(mut self, bytes: u64) -> Self {
+        self.file.rotation_size = Some(bytes);
+        self.require(bytes >= SMALLEST_SIZE, "with_rotation_size", "it must be 1 KiB at least")
+    }
+
+    /// Begins a new file whenever one covers this time, 1 ms at least, or has a quarter of the size limit.
+    pub fn with_rotation_interval(mut self, interval: Duration) -> Self {
+        self.file.rotation_interval = Some(interval);
+        self.require(interval >= Duration::from_millis(1), "with_rotation_interval", "it must be 1 ms at least")
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl FileOptions {
+    pub(super) fn open(&self, notifier: &Notifier) -> Result<Option<Output>, Error> {
+        let Some(pattern) = &self.path else { return Ok(None) };
+        let (path, total) = (sink::expand(pattern), self.size_limit);
+        let status = Status::new(path.display(), notifier);
+        if self.rotation_size.is_none() && self.rotation_interval.is_none() {
+            let file = Destination::create(&path).map_err(|error| cannot_create(&path, error))?;
+            return Ok(Some(Output::new(status.clone(), SingleFile::new(file, total, status))));
+        }
+        let size = self.rotation_size.unwrap_or(total / FEWEST_FILES).min(total);
+        let limits = Limits { size, interval: self.rotation_interval.unwrap_or(Duration::MAX), total };
+        let rotation = Numbered::new(pattern).and_then(|names| Rotation::create(names, limits));
+        Ok(Some(Output::new(status, rotation.map_err(|error| cannot_create(&path, error))?)))
+    }
+}
 
-    #[test]
-    fn the_pid_and_the_time_expand() {
-        let now = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1_800_000_000);
-        assert_eq!(
-            expand(Path::new("{pid}/a-{time}-{x}.timeline"), 7, now),
-            Path::new("7/a-20270115T080000Z-{x}.timeline")
-        );
+pub(crate) fn cannot_create(path: &Path, error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => Error::InUse { path: path.to_owned() },
+        _ => Error::Create { path: path.to_owned(), error },
     }
 }

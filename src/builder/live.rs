@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Builder;
 use crate::Error;
 use crate::live::{Address, Client, CounterSource};
-use crate::record::{Counter, Number, Timestamp};
-use crate::recorder::{Output, Recorder, muted};
+use crate::record::{Counter, Number, Sink, Timestamp};
+use crate::recorder::{Recorder, muted};
 
 impl Builder {
     /// Connects to a server of Arm NN's protocol: `"local"` for `tracing-timeline listen`, `"gatord"` for the daemon
@@ -40,7 +40,7 @@ impl CounterSource for Arc<Recorder> {
     }
 }
 
-pub(super) fn connect(address: Address, recorder: &Arc<Recorder>) -> Result<(Client, Output), Error> {
+pub(super) fn connect(address: Address, recorder: &Arc<Recorder>) -> Result<(Client, Box<dyn Sink + Send>), Error> {
     let (client, sink) = Client::spawn(address, recorder.process(), recorder.clone()).map_err(Error::Spawn)?;
-    Ok((client, Output::new("the live link", sink)))
+    Ok((client, Box::new(sink)))
 }

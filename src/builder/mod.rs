@@ -1,22 +1,25 @@
-//! The options, and joining the parts.
+//! The options.
 
 mod env;
 mod file;
+mod flight;
 mod live;
 #[cfg(feature = "otlp")]
 mod otlp;
 
+mod start;
+
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::counters::Counters;
-use crate::handle::Outlets;
-use crate::intake::{FieldRules, Filter, Intake, Sites};
+pub(crate) use file::cannot_create;
+
+use crate::endings::Hooks;
+use crate::intake::{FieldRules, Filter};
 use crate::live::Address;
 use crate::record::{EventMask, Sampler, Sink};
-use crate::recorder::{Output, Pace, Pool, Recorder, Worker};
+use crate::sink::Notifier;
 use crate::{Clock, Error, Guard, Layer, Subscriber};
 
 /// About a million plain spans: several seconds of a stalled disk for most programs.
@@ -53,9 +56,12 @@ const DEFAULT_GAMMA: f64 = 0.85;
 /// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
-    file: Option<PathBuf>,
+    file: file::FileOptions,
+    flight: flight::FlightSettings,
     live: Option<Address>,
-    sinks: Vec<Output>,
+    sinks: Vec<Box<dyn Sink + Send>>,
+    notifier: Notifier,
+    hooks: Hooks,
     #[cfg(feature = "otlp")]
     otlp: Option<crate::otlp::Config>,
     filter: Filter,
@@ -82,7 +88,10 @@ pub struct Builder {
 impl Default for Builder {
     fn default() -> Builder {
         Builder {
-            file: None,
+            file: Default::default(),
+            flight: Default::default(),
+            notifier: Notifier::default(),
+            hooks: Hooks { exit: true, signals: false },
             live: None,
             sinks: Vec::new(),
             #[cfg(feature = "otlp")]
@@ -109,17 +118,9 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Writes a capture to this file, in place of what it holds. `{pid}` and `{time}` in the path are expanded.
-    ///
-    /// The extension `.timelinez` chooses the compact [format](crate::capture::Format), and any other Arm NN's packets.
-    pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.file = Some(path.into());
-        self
-    }
-
-    /// Gives every record to `sink` as well. It runs on the worker thread, so a slow sink holds up the other outputs.
+    /// Gives every record to `sink` as well. It runs on a thread of ours, and holds up no other output if it is slow.
     pub fn with_sink(mut self, sink: impl Sink + Send + 'static) -> Self {
-        self.sinks.push(Output::new(format_args!("sink {}", self.sinks.len() + 1), sink));
+        self.sinks.push(Box::new(sink));
         self
     }
 
@@ -237,6 +238,29 @@ impl Builder {
         self
     }
 
+    /// Whether the capture is completed when the process exits or aborts with a panic, which it is by default.
+    ///
+    /// That takes an `atexit` hook and a panic hook, which calls the one that was there. Set your own before `build`.
+    pub fn with_exit_hooks(mut self, enabled: bool) -> Self {
+        self.hooks.exit = enabled;
+        self
+    }
+
+    /// Whether the capture is completed when SIGINT, SIGTERM or SIGHUP is about to end the process. Off by default.
+    ///
+    /// A signal that the program handles or ignores is left alone. Unix only.
+    pub fn with_signal_handlers(mut self, enabled: bool) -> Self {
+        self.hooks.signals = enabled;
+        self
+    }
+
+    /// Gives `listener` the lines about the outputs that would go to standard error: a failure, a timeout, a full file,
+    /// a dump. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
+    pub fn with_notices(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.notifier = Notifier(Some(Arc::new(listener)));
+        self
+    }
+
     /// Prints the table of sections on standard error when the guard ends.
     pub fn with_report(mut self, report: bool) -> Self {
         self.report = report;
@@ -249,7 +273,7 @@ impl Builder {
         self
     }
 
-    /// Lets the environment override what came before: each `with_x` above but the sink and the clock has a variable
+    /// Lets the environment override what came before: each `with_x` but the sink, the notices and the clock has a variable
     /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds. If there is
     /// an export to OpenTelemetry, the `OTEL_*` variables override its options too.
     pub fn with_default_env(self) -> Self {
@@ -278,39 +302,10 @@ impl Builder {
         let (intake, guard) = self.start()?;
         Ok((Subscriber::new(intake), guard))
     }
-
-    fn start(mut self) -> Result<(Arc<Intake>, Guard), Error> {
-        if let Some(error) = self.error.take() {
-            return Err(error);
-        }
-        // Before the file is emptied, since its options can still be refused.
-        #[cfg(feature = "otlp")]
-        let otlp = self.start_otlp()?;
-        let file = self.file.as_deref().map(file::create).transpose()?;
-        let mut outputs: Vec<Output> = file.into_iter().chain(self.sinks).collect();
-        let pool = (!outputs.is_empty() || self.live.is_some()).then(|| Pool::new(self.buffer_budget, self.lossless));
-        let recorder =
-            Recorder::new(self.clock, self.gamma, self.statistics_budget, pool, Counters::new(&self.sections));
-        let (live, output) = self.live.map(|address| live::connect(address, &recorder)).transpose()?.unzip();
-        outputs.extend(output);
-        let pace = Pace { flush: self.flush_interval, sample: self.sample_period.unwrap_or(self.flush_interval) };
-        let worker = recorder.has_timeline().then(|| Worker::spawn(recorder.clone(), outputs, pace));
-        let worker = worker.transpose().map_err(Error::Spawn)?;
-        let sites = Sites::new(self.filter, self.event_types, self.fields, self.group_by, self.group_limit);
-        let intake = Arc::new(Intake::new(recorder, sites, self.sampler));
-        let outlets = Outlets {
-            worker,
-            live,
-            #[cfg(feature = "otlp")]
-            otlp,
-            timeout: self.flush_timeout,
-        };
-        Ok((intake.clone(), Guard::new(intake, outlets, self.report)))
-    }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("file", &self.file).field("filter", &self.filter).finish_non_exhaustive()
+        f.debug_struct("Builder").field("file", &self.file.path).field("filter", &self.filter).finish_non_exhaustive()
     }
 }

@@ -7,6 +7,7 @@ use super::env::{Parsed, Variables, size, switch, time};
 use crate::Error;
 use crate::otlp::{Config, Exporter, Queue};
 use crate::recorder::Output;
+use crate::sink::Status;
 
 const SWITCH: &str = "TRACING_TIMELINE_OTLP";
 
@@ -20,14 +21,14 @@ impl Builder {
     }
 
     /// Starts the export if there is one. Its sampler also sets the flag that other services are given.
-    pub(super) fn start_otlp(&mut self) -> Result<Option<Arc<Queue>>, Error> {
+    pub(super) fn start_otlp(&mut self) -> Result<Option<(Arc<Queue>, Output)>, Error> {
         let Some(config) = self.otlp.take().filter(Config::is_enabled) else { return Ok(None) };
         self.sampler = config.sampler;
         let (exporter, interval) = Exporter::paced(config, &self.clock)?;
         let queue = exporter.queue();
         self.flush_interval = self.flush_interval.min(interval);
-        self.sinks.push(Output::new("the OTLP export", exporter).with_statistics_every(interval));
-        Ok(Some(queue))
+        let output = Output::new(Status::new("the OTLP export", &self.notifier), exporter);
+        Ok(Some((queue, output.with_statistics_every(interval))))
     }
 }
 

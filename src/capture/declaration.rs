@@ -1,11 +1,11 @@
-//! What a reader keeps for the record that it has just given out.
+//! The owner of what a rare record borrows.
 
 use crate::record::{
     CallId, Counter, CounterId, EventSite, Number, Process, Record, Section, Statistics, ThreadId, Timestamp,
     TraceContext,
 };
 
-pub(super) enum Declaration {
+pub(crate) enum Declaration {
     Process(Process),
     Section(Section),
     EventSite(EventSite),
@@ -17,7 +17,22 @@ pub(super) enum Declaration {
 }
 
 impl Declaration {
-    pub(super) fn record(&self) -> Record<'_> {
+    /// `None` for a record that borrows nothing but its fields.
+    pub(crate) fn of(record: &Record<'_>) -> Option<Declaration> {
+        Some(match *record {
+            Record::Process(process) => Declaration::Process(process.clone()),
+            Record::Section(section) => Declaration::Section(section.clone()),
+            Record::EventSite(site) => Declaration::EventSite(site.clone()),
+            Record::Counter(counter) => Declaration::Counter(counter.clone()),
+            Record::ThreadStart { thread, time, name } => Declaration::Thread(thread, time, name.map(str::to_owned)),
+            Record::Statistics(statistics) => Declaration::Statistics(statistics.clone()),
+            Record::Samples { time, values } => Declaration::Samples(time, values.into()),
+            Record::RemoteParent { call, context } => Declaration::RemoteParent(call, context.clone()),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn record(&self) -> Record<'_> {
         match self {
             Declaration::Process(process) => Record::Process(process),
             Declaration::Section(section) => Record::Section(section),

@@ -20,6 +20,7 @@ mod compact;
 mod counters;
 mod declaration;
 mod error;
+mod joined;
 pub(crate) mod packets;
 mod reader;
 mod source;
@@ -27,8 +28,10 @@ mod writer;
 
 use std::path::Path;
 
-use declaration::Declaration;
+pub(crate) use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
+pub(crate) use joined::Joiner;
+pub use joined::RunFiles;
 pub use packets::PacketReader;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -32,6 +32,15 @@ impl<W: io::Write> Writer<W> {
             Format::Compact => Encoder::Compact(compact::Writer::new(output)),
         })
     }
+
+    /// About how many bytes a flush would write at most, and the output.
+    #[inline]
+    pub(crate) fn output(&mut self) -> (usize, &mut W) {
+        match &mut self.0 {
+            Encoder::Packets(writer) => (writer.buffered(), writer.output()),
+            Encoder::Compact(writer) => (writer.buffered(), writer.output()),
+        }
+    }
 }
 
 impl<W: io::Write> Sink for Writer<W> {

@@ -48,7 +48,8 @@ pub enum CounterError {
 /// ```
 #[must_use = "a counter is registered by `delta`, `absolute` or one of their twins"]
 pub struct CounterBuilder<'a> {
-    counters: &'a Counters,
+    /// `None` where handles are to count for nothing.
+    counters: Option<&'a Counters>,
     counter: Counter,
 }
 
@@ -57,7 +58,7 @@ fn text(text: impl AsRef<str>) -> String {
 }
 
 impl<'a> CounterBuilder<'a> {
-    pub(crate) fn new(counters: &'a Counters, name: &str) -> Self {
+    pub(crate) fn new(counters: Option<&'a Counters>, name: &str) -> Self {
         CounterBuilder { counters, counter: Counter::new(CounterId(0), text(name), CounterKind::Monotonic) }
     }
 
@@ -131,7 +132,10 @@ impl<'a> CounterBuilder<'a> {
             _ if !counter.multiplier.is_finite() || counter.multiplier == 0.0 => {
                 Err(CounterError::Multiplier(counter.name))
             }
-            cores => muted(|| self.counters.register(counter, cores, bits)),
+            cores => match self.counters {
+                Some(counters) => muted(|| counters.register(counter, cores, bits)),
+                None => Ok(vec![Arc::default(); cores.into()]),
+            },
         }
     }
 }

@@ -33,6 +33,8 @@ const STOPPED: u8 = 1;
 const FINISHED: u8 = 2;
 /// The guard was dropped, which may have been a mistake, and the user has not been told yet.
 const DROPPED: u8 = 3;
+/// This is a forked child, and likewise.
+const FORKED: u8 = 4;
 
 /// What the subscriber is given as the id of a span that the mask leaves out. No slot ever has it.
 pub(crate) const MASKED: u64 = u64::MAX - 1;
@@ -81,6 +83,20 @@ impl Intake {
         self.recorder.finish();
     }
 
+    /// In a forked child, while it has one thread.
+    pub(crate) fn forsake(&self) {
+        let _ =
+            self.state.fetch_update(Relaxed, Relaxed, |state| Some(if state <= STOPPED { FORKED } else { FINISHED }));
+        self.recorder.forsake();
+    }
+
+    #[cold]
+    fn warn_of_fork(&self) {
+        if self.state.swap(FINISHED, Relaxed) == FORKED {
+            os::warn("this process is a fork, and records nothing. Build the recorder after forking.");
+        }
+    }
+
     #[cold]
     fn warn_of_dropped_guard(&self) {
         if self.warn_from.get().is_some_and(|&from| Instant::now() >= from)
@@ -104,6 +120,7 @@ impl Intake {
         match self.state.load(Relaxed) {
             RECORDING => {}
             DROPPED => return (self.warn_of_dropped_guard(), None).1,
+            FORKED => return (self.warn_of_fork(), None).1,
             _ => return None,
         }
         let (mut site, parent) = (self.sites.span(attributes.metadata(), &self.recorder)?, parent());
@@ -140,6 +157,9 @@ impl Intake {
     }
 
     pub(crate) fn record(&self, slot: &Slot, metadata: &'static Metadata<'static>, values: &Record<'_>) {
+        if self.recorder.is_forked() {
+            return;
+        }
         let Some(site) = self.sites.span(metadata, &self.recorder) else { return };
         let is_its = |typed: &&sites::SpanSite| self.recorder.base_of(slot.key()) == Some(typed.section);
         let site = site.by_type.as_ref().and_then(|by_type| by_type.all().find(is_its)).unwrap_or(site);
@@ -151,8 +171,10 @@ impl Intake {
 
     #[inline]
     pub(crate) fn event<'a>(&'a self, event: &Event<'_>, parent: impl FnOnce() -> Within<'a>) {
-        if !self.is_recording() {
-            return;
+        match self.state.load(Relaxed) {
+            RECORDING => {}
+            FORKED => return self.warn_of_fork(),
+            _ => return,
         }
         let Some(site) = self.sites.event(event, &self.recorder) else { return };
         let (parent, id) = (parent(), site.id());

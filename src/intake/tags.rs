@@ -59,7 +59,7 @@ impl Intake {
     }
 
     fn with_fields<R>(&self, numbers: Numbers, data: &[(&str, Value<'_>)], then: impl FnOnce(&[u8]) -> R) -> R {
-        if !self.recorder.has_timeline() {
+        if !self.recorder.has_timeline() || self.recorder.is_forked() {
             return then(&[]);
         }
         let (mut scratch, rules) = (Scratch::take(), &self.sites.rules);

@@ -1,8 +1,6 @@
 //! The system's clock, thread ids, caches and standard error.
 #![allow(unsafe_code)]
 
-use std::io::Write;
-
 /// Nanoseconds on `CLOCK_MONOTONIC_RAW`, the clock of Arm's tools.
 #[cfg(target_os = "linux")]
 pub(super) fn now() -> u64 {
@@ -106,7 +104,13 @@ pub(crate) fn build_id() -> u64 {
 
 /// One line on standard error. Unlike `eprintln!`, it does not panic when that is closed.
 pub(crate) fn warn(message: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("tracing-timeline: {message}\n").as_bytes());
+    let line = format!("tracing-timeline: {message}\n");
+    // Past the standard library's lock, which in a forked child may be held by a thread that is gone.
+    #[cfg(unix)]
+    // SAFETY: the pointer and the length are those of `line`.
+    let _ = unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    #[cfg(not(unix))]
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ const PLACES: usize = 64;
 
 /// Ids count up and most calls end soon, so the low bits of an id nearly always find it. Only a call that is still open
 /// when its place is needed again moves to a hash map.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct CallMap<V> {
     recent: Box<[Option<(CallId, V)>; PLACES]>,
     older: HashMap<CallId, V>,
@@ -30,6 +30,7 @@ impl<V> CallMap<V> {
         &mut place.insert((call, value)).1
     }
 
+    #[inline]
     pub(crate) fn get(&self, call: CallId) -> Option<&V> {
         match &self.recent[call.0 as usize % PLACES] {
             Some((known, value)) if *known == call => Some(value),

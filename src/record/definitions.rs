@@ -25,6 +25,35 @@ pub struct Process {
     pub start_time: SystemTime,
     /// The γ of the exponential averages.
     pub gamma: f64,
+    /// Which part of the run the capture holds, if it is a rotated file or a dump.
+    pub part: Option<Part>,
+}
+
+/// The place of one capture among the others of its run.
+///
+/// Such a capture stands alone: it declares everything again, and starts with the calls that were open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Part {
+    /// Whether it is a dump of the flight recorder.
+    pub is_dump: bool,
+    /// How many timeline records came before it.
+    pub position: u64,
+    /// How many of its first timeline records only repeat what was open.
+    pub carried: u64,
+}
+
+impl Part {
+    pub(crate) fn to_text(self) -> String {
+        format!("{} {} {}", if self.is_dump { "dump" } else { "file" }, self.position, self.carried)
+    }
+
+    pub(crate) fn from_text(text: &str) -> Option<Part> {
+        let [kind @ ("dump" | "file"), position, carried] = text.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Part { is_dump: kind == "dump", position: position.parse().ok()?, carried: carried.parse().ok()? })
+    }
 }
 
 /// A place in the program that makes spans or events. They sort by name and target, then by their order in the source.

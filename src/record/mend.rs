@@ -38,11 +38,6 @@ impl Mender {
         (self.has_gap, self.gap_time) = (true, time);
     }
 
-    /// When the last gap began.
-    pub(crate) fn gap_time(&self) -> Timestamp {
-        self.gap_time
-    }
-
     /// The record that tells of loss that is new since the last one.
     pub(crate) fn loss(&mut self) -> Option<Record<'static>> {
         let total = self.recorded_loss.saturating_add(self.own_loss);
@@ -88,19 +83,7 @@ impl Mender {
         }
     }
 
-    /// A record is left out on purpose, so that later ones may have to be too.
-    pub(crate) fn drop_one(&mut self) {
-        (self.has_gap, self.own_loss) = (true, self.own_loss.saturating_add(1));
-    }
-
-    /// Takes the count from a `Lost` record that is not given out.
-    pub(crate) fn note_loss(&mut self, record: &Record<'_>) {
-        if let Record::Lost { total, .. } = *record {
-            self.recorded_loss = total;
-        }
-    }
-
-    pub(crate) fn is_open(&self, call: CallId) -> bool {
+    fn is_open(&self, call: CallId) -> bool {
         self.open.get(call).is_some()
     }
 
@@ -139,6 +122,17 @@ impl Mender {
             Record::Add { call, .. } => call.is_none_or(|call| self.is_open(call)),
             Record::FollowsFrom { call, cause } => self.is_open(*call) && self.is_open(*cause),
             _ => true,
+        }
+    }
+
+    /// As `mend`, where the stream repeats after the gap what is still open. Such a call is only entered again.
+    pub(crate) fn resume(&mut self, record: Record<'static>) {
+        let enter = |call, thread, time: Timestamp| Record::Enter { call, thread, time: time.max(self.gap_time) };
+        match record {
+            Record::Begin { call, entered: false, .. } if self.is_open(call) => {}
+            Record::Begin { call, thread, time, .. } if self.is_open(call) => self.mend(enter(call, thread, time)),
+            Record::Enter { call, thread, time } => self.mend(enter(call, thread, time)),
+            _ => self.mend(record),
         }
     }
 

@@ -36,7 +36,7 @@ use std::io;
 
 pub(crate) use call_map::CallMap;
 pub use counter::{Counter, CounterGroup, CounterKind, Number, Origin, Reading};
-pub use definitions::{Callsite, EventSite, Group, Process, Section};
+pub use definitions::{Callsite, EventSite, Group, Part, Process, Section};
 pub use distribution::{Bucket, Distribution};
 pub(crate) use distribution::{bucket_of, merge_buckets};
 pub use event_type::{EventMask, EventType, EventTypeError, field};
@@ -191,7 +191,7 @@ pub enum Record<'a> {
     },
     /// The statistics of the run so far. They cover every call, whatever the timeline has lost.
     Statistics(&'a Statistics),
-    /// The end mark: the run finished in good order, and nothing follows.
+    /// The end mark: the capture is whole, and nothing follows. Unless it is a [`Part`], the run has finished.
     #[non_exhaustive]
     Finish {
         /// When.
@@ -199,7 +199,7 @@ pub enum Record<'a> {
     },
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
     /// The time that this record carries, if any.
     #[inline(always)]
     pub fn time(&self) -> Option<Timestamp> {
@@ -220,6 +220,42 @@ impl Record<'_> {
             Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => None,
             Record::FollowsFrom { .. } | Record::RemoteParent { .. } => None,
         }
+    }
+
+    /// Its fields, which only a `Begin` and an `Add` can have.
+    #[inline(always)]
+    pub(crate) fn fields(&self) -> Fields<'a> {
+        if let Record::Begin { fields, .. } | Record::Add { fields, .. } = *self { fields } else { Fields::default() }
+    }
+
+    /// The same with other fields, if it can have any.
+    #[inline(always)]
+    pub(crate) fn with_fields(mut self, given: Fields<'a>) -> Record<'a> {
+        if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut self {
+            *fields = given;
+        }
+        self
+    }
+
+    /// The same without its fields. `None` if it borrows anything else.
+    #[inline(always)]
+    pub(crate) fn detached(&self) -> Option<Record<'static>> {
+        let fields = Fields::default();
+        Some(match *self {
+            Record::Begin { call, section, parent, thread, time, entered, .. } => {
+                Record::Begin { call, section, parent, thread, time, entered, fields }
+            }
+            Record::Enter { call, thread, time } => Record::Enter { call, thread, time },
+            Record::Exit { call, thread, time, stray } => Record::Exit { call, thread, time, stray },
+            Record::End { call, thread, time, exits, section } => Record::End { call, thread, time, exits, section },
+            Record::Add { event, call, thread, time, .. } => Record::Add { event, call, thread, time, fields },
+            Record::FollowsFrom { call, cause } => Record::FollowsFrom { call, cause },
+            Record::ThreadEnd { thread, time } => Record::ThreadEnd { thread, time },
+            Record::Lost { time, total } => Record::Lost { time, total },
+            Record::Watermark { time } => Record::Watermark { time },
+            Record::Finish { time } => Record::Finish { time },
+            _ => return None,
+        })
     }
 
     /// Whether it is one of the timeline's, which are counted as written or as lost.
@@ -252,7 +288,7 @@ pub enum Parent {
 
 /// Somewhere for records to go.
 ///
-/// A sink given to [`Builder::with_sink`](crate::Builder::with_sink) is called on the recorder's worker thread,
+/// A sink given to [`Builder::with_sink`](crate::Builder::with_sink) is called on a thread of the recorder's,
 /// whose own spans and events are not recorded. After its first error or panic it is called no more.
 ///
 /// ```

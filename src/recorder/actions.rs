@@ -106,7 +106,8 @@ impl Recorder {
 
     /// Takes one entry of the call off the stack of whichever thread has one. Says whether there was any.
     pub(super) fn exit_anywhere(&self, slot: &Slot, key: u64, kind: u8) -> bool {
-        let Some(likely) = slot.lock(key).filter(|live| live.call.inside > 0).map(|live| live.lane) else {
+        let live = (!self.is_forked()).then(|| slot.lock(key)).flatten();
+        let Some(likely) = live.filter(|live| live.call.inside > 0).map(|live| live.lane) else {
             return false;
         };
         let exit = |lane: &Lane| self.exit_in(lane.visit(), slot, key, kind) == Some(true);

@@ -61,6 +61,9 @@ impl Recorder {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
+        if self.is_forked() {
+            return Snapshot::default();
+        }
         muted(|| {
             let collector = &mut *self.collect(false);
             let statistics = Statistics { counters: self.counters.readings(true), ..collector.totals.since_reset() };
@@ -70,6 +73,9 @@ impl Recorder {
     }
 
     pub(crate) fn reset(&self) {
+        if self.is_forked() {
+            return;
+        }
         muted(|| {
             let mut collector = self.collect(true);
             collector.totals.reset();
@@ -79,7 +85,7 @@ impl Recorder {
     }
 
     /// The statistics of the whole run, whatever was reset.
-    pub(super) fn statistics(&self) -> Statistics {
+    pub(crate) fn statistics(&self) -> Statistics {
         let mut collector = self.collect(false);
         Statistics { counters: self.counters.readings(false), ..collector.totals.of_run() }
     }

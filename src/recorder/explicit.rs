@@ -44,7 +44,8 @@ impl Recorder {
     pub(crate) fn end_explicit(&self, key: u64, fields: Option<&[u8]>) {
         // Under the lock, so that of two threads that end one call, one does, and neither ends the slot's next call.
         let claim = |slot: &&super::Slot| slot.lock(key).is_some_and(|_live| slot.handles.take());
-        let Some(slot) = self.find(key).filter(|_| is_explicit(key) && !is_muted()).filter(claim) else {
+        let Some(slot) = self.find(key).filter(|_| is_explicit(key) && !is_muted() && !self.is_forked()).filter(claim)
+        else {
             return self.counters.count(STALE_HANDLES);
         };
         fields.inspect(|fields| self.record(slot, None, fields));

@@ -166,7 +166,8 @@ fn remote_parent(call: CallId, payload: &[u8], out: &mut dyn FnMut(&Record<'_>))
 }
 
 fn refers_to(header: &Header, payload: &[u8], call: CallId) -> bool {
-    header.call == call
+    // The start of a thread has a flag where others have their call.
+    (header.call == call && header.kind != kind::THREAD_START)
         || (matches!(header.kind, kind::BEGIN | kind::PAST_BEGIN | kind::FOLLOWS) && batch::word(payload, 0) == call.0)
 }
 

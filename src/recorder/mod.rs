@@ -25,7 +25,7 @@ mod usual;
 mod worker;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
@@ -34,16 +34,16 @@ use crossbeam_queue::SegQueue;
 pub(crate) use actions::NewCall;
 pub(crate) use declarations::Declarations;
 pub(crate) use lane::Within;
-pub(crate) use outputs::{Failure, Output};
+pub(crate) use outputs::Output;
 pub(crate) use pool::Pool;
 pub(crate) use slots::Slot;
-pub(crate) use threads::{is_muted, muted};
+pub(crate) use threads::{is_muted, muted, spawn_unrecorded};
 pub(crate) use worker::{Delivery, Pace, Worker};
 
 use crate::counters::Counters;
 use crate::os::{self, Clock};
 use crate::record::{Process, RunId, Timestamp};
-use crate::stats::{Shared, Sheet};
+use crate::stats::{Catalog, Shared, Sheet};
 
 pub(crate) struct Recorder {
     this: Weak<Recorder>,
@@ -60,6 +60,8 @@ pub(crate) struct Recorder {
     remotes: traces::Remotes,
     /// Whether any thread has begun an explicit call.
     has_explicit: AtomicBool,
+    /// Whether this is the copy in a forked child. Relaxed: it is set while the child has one thread.
+    is_forked: AtomicBool,
     /// `None` when there is no output, so that only statistics are kept.
     pool: Option<Pool>,
     collector: Mutex<collector::Collector>,
@@ -91,6 +93,7 @@ impl Recorder {
             counters,
             remotes: Default::default(),
             has_explicit: AtomicBool::new(false),
+            is_forked: AtomicBool::new(false),
             gamma,
             lanes: lanes::Lanes::new(),
             idle_lanes: Mutex::default(),
@@ -116,7 +119,24 @@ impl Recorder {
             start,
             start_time,
             gamma,
+            part: None,
         }
+    }
+
+    /// Brings a copy of the declarations up to date. The caller is muted.
+    pub(crate) fn update_catalog(&self, catalog: &mut Catalog, keys: Option<&mut Vec<Arc<str>>>) {
+        self.declarations.update(catalog, keys);
+        self.counters.update(&mut catalog.counters);
+    }
+
+    /// In a forked child: no thread gets a lane any more, and so nothing takes a lock.
+    pub(crate) fn forsake(&self) {
+        self.is_forked.store(true, Relaxed);
+        lanes::forget_lane();
+    }
+
+    pub(crate) fn is_forked(&self) -> bool {
+        self.is_forked.load(Relaxed)
     }
 
     #[inline]

@@ -6,20 +6,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::os;
 use crate::record::{Record, Sink, Statistics};
+use crate::sink::Status;
 
 pub(crate) struct Output {
-    /// What an error calls it.
-    name: String,
-    sink: Box<dyn Sink + Send>,
+    pub(crate) status: Arc<Status>,
+    pub(crate) sink: Box<dyn Sink + Send>,
     /// If it wants statistics at an interval of its own: that, and when it last had them.
     statistics: Option<(Duration, Instant)>,
 }
 
 impl Output {
-    pub(crate) fn new(name: impl ToString, sink: impl Sink + Send + 'static) -> Output {
-        Output { name: name.to_string(), sink: Box::new(sink), statistics: None }
+    pub(crate) fn new(status: Arc<Status>, sink: impl Sink + Send + 'static) -> Output {
+        Output::boxed(status, Box::new(sink))
+    }
+
+    pub(crate) fn boxed(status: Arc<Status>, sink: Box<dyn Sink + Send>) -> Output {
+        Output { status, sink, statistics: None }
     }
 
     /// It gets statistics at this interval, at each flush and at the end, in place of those that a capture stores.
@@ -45,12 +48,6 @@ pub(super) struct Occasion {
     pub(super) is_asked: bool,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Failure {
-    pub(crate) output: String,
-    pub(crate) error: Arc<io::Error>,
-}
-
 /// Which output the worker called last, for those who wait for it in vain. Relaxed: it guards no data.
 pub(super) struct Whereabouts {
     names: Vec<String>,
@@ -67,15 +64,13 @@ pub(super) struct Outputs {
     /// Each with its index among all.
     working: Vec<(usize, Output)>,
     pub(super) whereabouts: Arc<Whereabouts>,
-    /// The first one.
-    pub(super) failure: Option<Failure>,
 }
 
 impl Outputs {
     pub(super) fn new(all: Vec<Output>) -> Outputs {
-        let names = all.iter().map(|output| output.name.clone()).collect();
+        let names = all.iter().map(|output| output.status.name.clone()).collect();
         let whereabouts = Arc::new(Whereabouts { names, index: AtomicUsize::new(0) });
-        Outputs { working: all.into_iter().enumerate().collect(), whereabouts, failure: None }
+        Outputs { working: all.into_iter().enumerate().collect(), whereabouts }
     }
 
     #[inline(always)]
@@ -107,20 +102,15 @@ impl Outputs {
         while let Some((number, output)) = self.working.get_mut(index) {
             self.whereabouts.index.store(*number, Relaxed);
             // A sink that has panicked is never called again, so nothing sees its broken state.
-            match catch_unwind(AssertUnwindSafe(|| step(output))) {
-                Ok(Ok(())) => index += 1,
-                Ok(Err(error)) => self.fail(index, error),
-                Err(_) => self.fail(index, io::Error::other("it panicked")),
-            }
+            let outcome = catch_unwind(AssertUnwindSafe(|| step(output)));
+            if output.status.check(outcome) { index += 1 } else { self.remove(index) }
         }
     }
 
     #[cold]
-    fn fail(&mut self, index: usize, error: io::Error) {
-        let (_, Output { name, sink, .. }) = self.working.remove(index);
-        drop(catch_unwind(AssertUnwindSafe(|| drop(sink))));
-        os::warn(format_args!("cannot write to {name}: {error}. It gets no more records; the statistics go on."));
-        self.failure.get_or_insert(Failure { output: name, error: Arc::new(error) });
+    fn remove(&mut self, index: usize) {
+        let output = self.working.remove(index);
+        drop(catch_unwind(AssertUnwindSafe(|| drop(output))));
     }
 }
 

@@ -5,7 +5,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::io;
 use std::sync::Weak;
+use std::thread::JoinHandle;
 
 use super::lane::{Lane, State, Taken};
 use super::lanes::forget_lane;
@@ -23,7 +25,7 @@ struct Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        if let Some(recorder) = self.recorder.upgrade() {
+        if let Some(recorder) = self.recorder.upgrade().filter(|recorder| !recorder.is_forked()) {
             muted(|| recorder.leave_lane(self.lane));
         }
     }
@@ -51,6 +53,14 @@ pub(crate) fn muted<R>(work: impl FnOnce() -> R) -> R {
     // So that the usual path has no need to ask.
     forget_lane();
     work()
+}
+
+/// Starts a thread of ours, which is muted, and which a closed pipe cannot make end the process.
+pub(crate) fn spawn_unrecorded(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name.into()).spawn(|| {
+        os::block_broken_pipe_signal();
+        muted(work);
+    })
 }
 
 /// Whether the thread has given its lanes back, and is running the last destructors of its thread-locals.
@@ -89,7 +99,7 @@ impl Recorder {
     /// The thread's lane, and its index if the thread only borrows it because it is ending.
     #[cold]
     fn look_for_lane(&self, wait: Wait<'_>) -> Option<(&Lane, Option<usize>)> {
-        if is_muted() {
+        if is_muted() || self.is_forked() {
             return None;
         }
         let Some(index) = muted(|| self.attach()) else {
@@ -158,6 +168,8 @@ impl Recorder {
 
     /// Exits every span on every thread, because no more exits will come.
     pub(crate) fn exit_everywhere(&self) {
-        muted(|| self.lanes.all().for_each(|lane| self.exit_all(lane)));
+        if !self.is_forked() {
+            muted(|| self.lanes.all().for_each(|lane| self.exit_all(lane)));
+        }
     }
 }

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use super::merge::{Merger, Urgency};
 use super::outputs::{Occasion, Outputs, Whereabouts};
 use super::sampling::Samples;
-use super::{Failure, Output, Pool, Recorder, is_muted, lock, muted};
-use crate::os;
+use super::{Output, Pool, Recorder, is_muted, lock, spawn_unrecorded};
 use crate::record::{Process, Record, Statistics, Timestamp};
 use crate::stats::Catalog;
 
@@ -34,7 +33,7 @@ pub(crate) struct Pace {
 pub(crate) struct Delivery {
     pub(crate) written_records: u64,
     pub(crate) lost_records: u64,
-    pub(crate) failure: Option<Failure>,
+    pub(crate) has_panicked: bool,
     /// The output that the worker was at when the deadline passed.
     pub(crate) late: Option<String>,
 }
@@ -67,11 +66,10 @@ impl Worker {
         let (mailbox, process) = (Arc::new(Mailbox::default()), recorder.process());
         let (theirs, shared, outputs) = (mailbox.clone(), recorder.clone(), Outputs::new(outputs));
         let whereabouts = outputs.whereabouts.clone();
-        let join = std::thread::Builder::new().name("tracing-timeline".into()).spawn(move || {
-            os::block_broken_pipe_signal();
+        let join = spawn_unrecorded("tracing-timeline", move || {
             if let Some(pool) = &shared.pool {
                 let _farewell = Farewell(pool, &theirs);
-                muted(|| Rounds::new(&shared, pool, outputs, pace).run(&process, &theirs, pace.flush));
+                Rounds::new(&shared, pool, outputs, pace).run(&process, &theirs, pace.flush);
             }
         })?;
         recorder.pool.as_ref().inspect(|pool| pool.set_worker(join.thread().clone()));
@@ -97,17 +95,14 @@ impl Worker {
         Delivery { late: wait.timed_out().then(|| self.whereabouts.name()), ..requests.delivery.clone() }
     }
 
-    /// Writes the rest and the end mark. The recorder has finished. A worker that is late is left running.
-    pub(crate) fn finish(&self, deadline: Instant) -> Delivery {
-        lock(&self.mailbox.requests).finish = true;
-        let mut delivery = self.wait(deadline, |_| false);
+    /// Writes the rest and the end mark. A worker that is late is left running.
+    ///
+    /// It only waits, unless the recorder `has_finished`.
+    pub(crate) fn finish(&self, deadline: Instant, has_finished: bool) -> Delivery {
+        lock(&self.mailbox.requests).finish |= has_finished;
+        let delivery = self.wait(deadline, |_| false);
         let join = lock(&self.join).take().filter(|_| delivery.late.is_none() && !is_muted());
-        let has_panicked = join.is_some_and(|join| join.join().is_err());
-        if has_panicked {
-            let error = Arc::new(io::Error::other("the worker thread panicked"));
-            delivery.failure.get_or_insert(Failure { output: "the outputs".into(), error });
-        }
-        delivery
+        Delivery { has_panicked: join.is_some_and(|join| join.join().is_err()), ..delivery }
     }
 }
 
@@ -177,9 +172,8 @@ impl<'a> Rounds<'a> {
             self.round(started, urgency);
 
             let mut requests = lock(&mailbox.requests);
-            let failure = self.outputs.failure.clone();
             requests.delivery =
-                Delivery { written_records: self.written, lost_records: self.lost, failure, late: None };
+                Delivery { written_records: self.written, lost_records: self.lost, ..Delivery::default() };
             requests.flushes_done = flushes;
             drop(requests);
             match urgency {
@@ -266,8 +260,7 @@ impl<'a> Rounds<'a> {
 
     fn declare(&mut self) {
         let known = self.catalog.lens();
-        self.recorder.declarations.update(&mut self.catalog, Some(&mut self.keys));
-        self.recorder.counters.update(&mut self.catalog.counters);
+        self.recorder.update_catalog(&mut self.catalog, Some(&mut self.keys));
         self.catalog.records_since(known).for_each(|record| self.outputs.write(&record));
     }
 }

@@ -1,15 +1,17 @@
 //! What an output must be told to take up a stream in its middle.
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::record::{
-    CallId, CallMap, CounterId, Fields, Number, Parent, Process, Record, SectionId, ThreadId, Timestamp, TraceContext,
+    CallId, CallMap, CounterId, Fields, Number, Parent, Part, Process, Record, SectionId, ThreadId, Timestamp,
+    TraceContext,
 };
 use crate::stats::Catalog;
 
-#[derive(Clone)]
 struct Open {
     /// Its place among the Begins and the entries.
     order: u64,
@@ -20,13 +22,15 @@ struct Open {
     /// The latest value of each.
     fields: Vec<u8>,
     remote: Option<Box<TraceContext>>,
+    /// Whether its latest entry was made right inside its parent.
+    ran_in_parent: bool,
 }
 
 /// An entry that has had no exit: its order, its call and its time.
 type Entry = (u64, CallId, Timestamp);
 
 /// Follows a stream, in memory that follows the number of open calls.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Checkpoint {
     process: Option<Process>,
     catalog: Catalog,
@@ -37,6 +41,9 @@ pub(crate) struct Checkpoint {
     /// Field buffers of ended calls, for the next ones.
     spare: Vec<Vec<u8>>,
     order: u64,
+    /// How many timeline records there have been.
+    position: u64,
+    latest: Timestamp,
     /// By counter.
     values: Vec<Number>,
     sampled: Timestamp,
@@ -46,6 +53,8 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     #[inline]
     pub(crate) fn follow(&mut self, record: &Record<'_>) {
+        self.position += u64::from(record.is_timeline());
+        self.latest = self.latest.max(record.time().unwrap_or_default());
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields: given } => {
                 let mut fields = Vec::new();
@@ -55,15 +64,16 @@ impl Checkpoint {
                     given.bytes.clone_into(&mut fields);
                 }
                 self.order += 1;
-                self.calls
-                    .insert(call, Open { order: self.order, section, parent, thread, time, fields, remote: None });
-                if entered {
-                    self.entries.entry(thread).or_default().push((self.order, call, time));
-                }
+                let ran_in_parent = entered && self.enter(call, thread, time) == parent;
+                self.calls.insert(
+                    call,
+                    Open { order: self.order, section, parent, thread, time, fields, remote: None, ran_in_parent },
+                );
             }
             Record::Enter { call, thread, time } => {
                 self.order += 1;
-                self.entries.entry(thread).or_default().push((self.order, call, time));
+                let within = self.enter(call, thread, time);
+                self.calls.get_mut(call).into_iter().for_each(|open| open.ran_in_parent = within == open.parent);
             }
             Record::Exit { call, thread, .. } => self.leave(call, thread),
             Record::End { call, thread, exits, .. } => {
@@ -79,6 +89,15 @@ impl Checkpoint {
             Record::Add { .. } => {}
             _ => self.follow_rare(record),
         }
+    }
+
+    /// Gives what the thread was in.
+    #[inline]
+    fn enter(&mut self, call: CallId, thread: ThreadId, time: Timestamp) -> Parent {
+        let entries = self.entries.entry(thread).or_default();
+        let within = entries.last().map_or(Parent::Root, |&(_, call, _)| Parent::Call(call));
+        entries.push((self.order, call, time));
+        within
     }
 
     #[inline]
@@ -111,54 +130,97 @@ impl Checkpoint {
         }
     }
 
-    /// The start of a stream that the next record can follow: every declaration, and the open calls with their entries.
-    pub(crate) fn replay(&self, mut out: impl FnMut(&Record<'_>)) {
-        let Some(process) = &self.process else { return };
-        out(&Record::Process(process));
-        self.catalog.records_since([0; 3]).for_each(|record| out(&record));
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
 
+    /// The latest time of any record.
+    pub(crate) fn latest(&self) -> Timestamp {
+        self.latest
+    }
+
+    /// The section and the time that an open call began with.
+    #[inline]
+    pub(crate) fn begin_of(&self, call: CallId) -> Option<(SectionId, Timestamp)> {
+        self.calls.get(call).map(|open| (open.section, open.time))
+    }
+
+    /// The open calls whose Begin `is_old`, newest first, but for those that only a background child keeps open.
+    ///
+    /// A call that nobody is inside, and that has children, is taken to be waiting for them if one ran within it when it
+    /// last ran. That is how an awaited future is polled, and a spawned one is not.
+    pub(crate) fn unfinished(&self, is_old: impl Fn(Timestamp) -> bool) -> Vec<(CallId, SectionId, Timestamp)> {
+        let mut old: Vec<_> = self.calls.iter().filter(|(_, open)| is_old(open.time)).collect();
+        if !old.is_empty() {
+            let mut is_going_on = HashMap::<CallId, bool>::default();
+            for (_, open) in self.calls.iter() {
+                if let Parent::Call(parent) = open.parent {
+                    *is_going_on.entry(parent).or_default() |= open.ran_in_parent;
+                }
+            }
+            is_going_on.extend(self.entries.values().flatten().map(|&(_, call, _)| (call, true)));
+            old.retain(|(call, _)| is_going_on.get(call) != Some(&false));
+            old.sort_unstable_by_key(|(_, open)| std::cmp::Reverse(open.order));
+        }
+        old.into_iter().map(|(call, open)| (call, open.section, open.time)).collect()
+    }
+
+    /// The start of a stream that the next record can follow: every declaration, and the open calls with their entries.
+    ///
+    /// With `is_dump`, the stream is a [`Part`].
+    pub(crate) fn replay<E>(
+        &self,
+        is_dump: Option<bool>,
+        mut out: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(process) = &self.process else { return Ok(()) };
         let mut calls: Vec<(CallId, &Open)> = self.calls.iter().collect();
         calls.sort_unstable_by_key(|(_, open)| open.order);
-        let mut threads: Vec<ThreadId> =
-            self.names.keys().copied().chain(calls.iter().map(|(_, it)| it.thread)).collect();
-        threads.sort_unstable();
-        threads.dedup();
-        for &thread in &threads {
-            let (time, name) =
-                self.names.get(&thread).map_or((process.start, None), |(time, name)| (*time, name.as_deref()));
-            out(&Record::ThreadStart { thread, time, name });
-        }
-
         let entries = self.entries.iter().flat_map(|(&thread, all)| all.iter().map(move |&entry| (entry, thread)));
         let mut entries: Vec<(Entry, ThreadId)> = entries.collect();
         entries.sort_unstable();
-        let mut entries = entries.into_iter().peekable();
+        let mut carried = 0;
+        let Ok(()) = self.replay_calls(&calls, &entries, |_| Ok::<(), Infallible>(carried += 1));
+        let part = is_dump.map(|is_dump| Part { is_dump, position: self.position, carried });
+        out(&Record::Process(&Process { part, ..process.clone() }))?;
+        self.catalog.records_since([0; 3]).try_for_each(|record| out(&record))?;
+
+        // A call can outlive the thread that made it.
+        let ended: BTreeMap<ThreadId, Timestamp> = calls
+            .iter()
+            .map(|(_, open)| (open.thread, open.time))
+            .filter(|(it, _)| !self.names.contains_key(it))
+            .collect();
+        let running = self.names.iter().map(|(&thread, (time, name))| (thread, (*time, name.as_deref())));
+        let threads: BTreeMap<_, _> =
+            running.chain(ended.keys().map(|&thread| (thread, (process.start, None)))).collect();
+        threads.into_iter().try_for_each(|(thread, (time, name))| out(&Record::ThreadStart { thread, time, name }))?;
+        self.replay_calls(&calls, &entries, &mut out)?;
+        ended.into_iter().try_for_each(|(thread, time)| out(&Record::ThreadEnd { thread, time }))?;
+
+        self.lost.into_iter().try_for_each(|(time, total)| out(&Record::Lost { time, total }))?;
+        let values: Vec<(CounterId, Number)> = (0..).map(CounterId).zip(self.values.iter().copied()).collect();
+        if values.is_empty() { Ok(()) } else { out(&Record::Samples { time: self.sampled, values: &values }) }
+    }
+
+    /// Both are in order.
+    fn replay_calls<E>(
+        &self,
+        calls: &[(CallId, &Open)],
+        entries: &[(Entry, ThreadId)],
+        mut out: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut entries = entries.iter().copied().peekable();
         let enter = |((_, call, time), thread): (Entry, ThreadId)| Record::Enter { call, thread, time };
-        for &(call, &Open { order, section, parent, thread, time, ref fields, ref remote }) in &calls {
-            std::iter::from_fn(|| entries.next_if(|((at, ..), _)| *at < order)).for_each(|entry| out(&enter(entry)));
+        for &(call, &Open { order, section, parent, thread, time, ref fields, ref remote, .. }) in calls {
+            std::iter::from_fn(|| entries.next_if(|((at, ..), _)| *at < order)).try_for_each(|it| out(&enter(it)))?;
             let entered = entries.next_if(|((at, ..), _)| *at == order).is_some();
             let has_ended = matches!(parent, Parent::Call(parent) if self.calls.get(parent).is_none());
             let (parent, fields) =
                 (if has_ended { Parent::Lost } else { parent }, Fields { keys: &self.keys, bytes: fields });
-            out(&Record::Begin { call, section, parent, thread, time, entered, fields });
-            remote.iter().for_each(|context| out(&Record::RemoteParent { call, context }));
+            out(&Record::Begin { call, section, parent, thread, time, entered, fields })?;
+            remote.iter().try_for_each(|context| out(&Record::RemoteParent { call, context }))?;
         }
-        entries.for_each(|entry| out(&enter(entry)));
-
-        // A call can outlive the thread that made it.
-        for thread in threads.into_iter().filter(|thread| !self.names.contains_key(thread)) {
-            let made = calls.iter().rev().find(|(_, open)| open.thread == thread);
-            out(&Record::ThreadEnd { thread, time: made.map_or(process.start, |(_, open)| open.time) });
-        }
-        self.lost.inspect(|&(time, total)| out(&Record::Lost { time, total }));
-        self.replay_samples(out);
-    }
-
-    /// The latest value of every counter.
-    pub(crate) fn replay_samples(&self, mut out: impl FnMut(&Record<'_>)) {
-        let values: Vec<(CounterId, Number)> = (0..).map(CounterId).zip(self.values.iter().copied()).collect();
-        if !values.is_empty() {
-            out(&Record::Samples { time: self.sampled, values: &values });
-        }
+        entries.try_for_each(|entry| out(&enter(entry)))
     }
 }

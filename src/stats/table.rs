@@ -105,8 +105,13 @@ impl<'a> Table<'a> {
         });
         let lost = self.snapshot.lost_records;
         let loss = format!(
-            "{lost} timeline records were lost. To keep them, raise TRACING_TIMELINE_BUFFER_BUDGET, narrow \
-             TRACING_TIMELINE_FILTER, or set TRACING_TIMELINE_LOSSLESS=1."
+            "{lost} timeline records were lost{}",
+            if self.snapshot.built_in("timeline.lost_records") == Some(0) {
+                " on the way: at a file's size limit, to an output that fell behind, or in a damaged or missing file."
+            } else {
+                ". To keep them, raise TRACING_TIMELINE_BUFFER_BUDGET, narrow TRACING_TIMELINE_FILTER, or set \
+                 TRACING_TIMELINE_LOSSLESS=1."
+            }
         );
         let faults = [
             ("timeline.stale_handles", "end(s) of explicit events were ignored: the handle had ended, or never begun."),

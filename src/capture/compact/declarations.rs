@@ -6,7 +6,7 @@ use tracing_core::Level;
 
 use crate::record::varint::{put, take, take_text};
 use crate::record::{
-    Callsite, Distribution, EventId, EventSite, EventType, Figures, Group, Process, RunId, Section, SectionId,
+    Callsite, Distribution, EventId, EventSite, EventType, Figures, Group, Part, Process, RunId, Section, SectionId,
     Timestamp,
 };
 
@@ -55,7 +55,7 @@ fn take_duration(bytes: &mut &[u8]) -> Option<Duration> {
 }
 
 pub(super) fn put_process(out: &mut Vec<u8>, process: &Process) {
-    let Process { run, pid, name, build, start, start_time, gamma } = process;
+    let Process { run, pid, name, build, start, start_time, gamma, part } = process;
     let since_epoch = start_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
     for number in
         [(run.0 >> 64) as u64, run.0 as u64, u64::from(*pid), *build, start.0, since_epoch as u64, gamma.to_bits()]
@@ -63,6 +63,7 @@ pub(super) fn put_process(out: &mut Vec<u8>, process: &Process) {
         put(out, number);
     }
     put_text(out, name);
+    put_option(out, part.map(Part::to_text).as_deref(), put_text);
 }
 
 pub(super) fn take_process(bytes: &mut &[u8]) -> Option<Process> {
@@ -74,6 +75,7 @@ pub(super) fn take_process(bytes: &mut &[u8]) -> Option<Process> {
         start_time: SystemTime::UNIX_EPOCH + Duration::from_nanos(take(bytes)?),
         gamma: f64::from_bits(take(bytes)?),
         name: take_string(bytes)?,
+        part: take_option(bytes, |bytes| Part::from_text(take_text(bytes)?))?,
     })
 }
 

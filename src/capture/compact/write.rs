@@ -266,7 +266,7 @@ impl<W: Write> Writer<W> {
 
     #[inline(always)]
     fn end_block_if_full(&mut self) -> io::Result<()> {
-        if self.ops.len() + self.times.len() + self.fields.len() < BLOCK { Ok(()) } else { self.end_block() }
+        if self.buffered() < BLOCK { Ok(()) } else { self.end_block() }
     }
 
     #[inline(never)]
@@ -298,6 +298,15 @@ impl<W: Write> Writer<W> {
         self.contexts.clear();
         self.indexes.clear();
         self.output.write_all(&self.frame)
+    }
+
+    pub(in crate::capture) fn output(&mut self) -> &mut W {
+        &mut self.output
+    }
+
+    /// The bytes that it has not written yet, before they are compressed.
+    pub(in crate::capture) fn buffered(&self) -> usize {
+        self.ops.len() + self.times.len() + self.fields.len()
     }
 
     pub(in crate::capture) fn flush(&mut self) -> io::Result<()> {

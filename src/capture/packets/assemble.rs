@@ -13,8 +13,8 @@ use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKi
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
 use crate::record::{
-    CallId, CallMap, Callsite, EventId, EventSite, Fields, Group, Parent, Process, Record, RunId, Section, SectionId,
-    Statistics, ThreadId, Timestamp, TraceContext, long_duration,
+    CallId, CallMap, Callsite, EventId, EventSite, Fields, Group, Parent, Part, Process, Record, RunId, Section,
+    SectionId, Statistics, ThreadId, Timestamp, TraceContext, long_duration,
 };
 
 type Checked<T> = Result<T, Box<ReadErrorKind>>;
@@ -84,11 +84,7 @@ impl Assembler {
     #[inline(always)]
     pub(super) fn record(&self, whole: Whole) -> Option<Record<'_>> {
         let Whole::Plain(record) = whole else { return self.declaration.as_ref().map(Declaration::record) };
-        let mut record: Record<'_> = record;
-        if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut record {
-            *fields = Fields { keys: &self.keys, bytes: &self.fields };
-        }
-        Some(record)
+        Some(record.with_fields(Fields { keys: &self.keys, bytes: &self.fields }))
     }
 
     #[inline(always)]
@@ -336,7 +332,21 @@ impl Assembler {
         let (pid, name, gamma) =
             (self.required(well_known::PROCESS_ID)?, self.required(NAME)?, self.required(key::GAMMA)?);
         let build = self.required(key::BUILD)?;
-        Ok(self.declare(Declaration::Process(Process { run: RunId(run), pid, name, build, start, start_time, gamma })))
+        let part = self
+            .texts(key::PART)
+            .next()
+            .map(|text| Part::from_text(text).ok_or_else(|| damaged("its part is malformed")));
+        let part = part.transpose()?;
+        Ok(self.declare(Declaration::Process(Process {
+            run: RunId(run),
+            pid,
+            name,
+            build,
+            start,
+            start_time,
+            gamma,
+            part,
+        })))
     }
 
     fn callsite(&self) -> Checked<Callsite> {

@@ -51,6 +51,7 @@ pub(super) mod key {
         BUILD = "timeline.build",
         START_TIME = "timeline.start_time",
         GAMMA = "timeline.gamma",
+        PART = "timeline.part",
         BASE = "timeline.base",
         GROUP = "timeline.group",
         OVERFLOW = "timeline.overflow",

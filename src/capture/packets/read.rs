@@ -101,13 +101,7 @@ fn is_new_declaration(mender: &mut Mender, assembler: &Assembler, whole: Whole) 
         (Whole::Restart, _) => mender.gap(),
         (Whole::Declaration, Some(Record::ThreadStart { thread, .. })) if mender.has_thread(thread) => {}
         (Whole::Declaration, Some(mut record)) => return mender.admit(&mut record),
-        (Whole::Plain(Record::Begin { call, thread, time, entered, .. }), _) if mender.is_open(call) => {
-            entered.then(|| mender.mend(Record::Enter { call, thread, time: time.max(mender.gap_time()) }));
-        }
-        (Whole::Plain(Record::Enter { call, thread, time }), _) => {
-            mender.mend(Record::Enter { call, thread, time: time.max(mender.gap_time()) });
-        }
-        (Whole::Plain(record), _) => mender.mend(record),
+        (Whole::Plain(record), _) => mender.resume(record),
         _ => {}
     }
     false

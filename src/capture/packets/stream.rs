@@ -33,6 +33,10 @@ impl<W: Write> Stream<W> {
         if self.error.is_none() { Ok(()) } else { self.error.take().map_or(Ok(()), Err) }
     }
 
+    pub(super) fn buffered(&self) -> usize {
+        self.len - Header::LEN
+    }
+
     pub(super) fn flush(&mut self) -> io::Result<()> {
         self.send();
         self.result().and_then(|()| self.output.flush())

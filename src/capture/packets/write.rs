@@ -58,6 +58,11 @@ impl<W: Write> Writer<W> {
         Writer { directory: None, ..Writer::new(output) }
     }
 
+    /// The bytes that it has not written yet.
+    pub(crate) fn buffered(&self) -> usize {
+        self.stream.buffered()
+    }
+
     pub(crate) fn output(&mut self) -> &mut W {
         &mut self.stream.output
     }
@@ -247,6 +252,7 @@ impl<W: Write> Writer<W> {
         );
         self.property(PROCESS, key::BUILD, process.build);
         self.property(PROCESS, key::GAMMA, process.gamma);
+        process.part.inspect(|part| self.property(PROCESS, key::PART, part.to_text()));
         self.stream.happen(PROCESS, START_OF_LIFE, process.start, self.main_thread);
     }
 

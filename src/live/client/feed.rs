@@ -1,13 +1,13 @@
 //! The worker's side of the link: records to timeline packets, while a server wants them.
 
 use std::io;
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::outbox::{Chunk, Outbox};
 use crate::capture::packets::Writer;
-use crate::record::{Mender, Record, Sink};
-use crate::sink::Checkpoint;
+use crate::record::{Record, Sink};
+use crate::sink::{Checkpoint, Thinner};
 
 pub(super) struct Feed {
     outbox: Arc<Outbox>,
@@ -15,8 +15,6 @@ pub(super) struct Feed {
     out: Output,
     /// Whether a round is under way. Between two, the server's wishes are looked at.
     is_in_round: bool,
-    /// Whether a sample was dropped, so that the next must have every value.
-    owes_samples: bool,
 }
 
 /// One activation's records, thinned when the server falls behind.
@@ -26,86 +24,66 @@ struct Output {
     epoch: Option<u64>,
     wanted: Option<u64>,
     has_room: bool,
-    mender: Mender,
+    thinner: Thinner,
     /// Since the last chunk.
     records: u64,
     counted_loss: u64,
 }
 
 impl Output {
-    fn write(&mut self, record: &Record<'_>) {
-        let mut record = *record;
-        if self.mender.admit(&mut record) {
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.thinner.pass(record, self.has_room, |record| {
             self.records += u64::from(record.is_timeline());
-            // Writing to memory does not fail.
-            let _ = self.writer.write(&record);
-        }
+            self.writer.write(record)
+        })
     }
 
-    fn hand_over(&mut self, outbox: &Outbox) {
-        let _ = self.writer.flush();
+    fn hand_over(&mut self, outbox: &Outbox) -> io::Result<()> {
+        self.writer.flush()?;
         let chunk = Chunk { bytes: take(self.writer.output()), records: take(&mut self.records) };
-        let lost = self.mender.own_loss - std::mem::replace(&mut self.counted_loss, self.mender.own_loss);
+        let lost = self.thinner.lost - replace(&mut self.counted_loss, self.thinner.lost);
         (self.wanted, self.has_room) = outbox.put(self.epoch, chunk, lost);
+        Ok(())
     }
 }
 
 impl Feed {
     pub(super) fn new(outbox: Arc<Outbox>) -> Feed {
-        let (writer, mender) = (Writer::for_live_link(Vec::new()), Mender::default());
-        let out = Output { writer, epoch: None, wanted: None, has_room: true, mender, records: 0, counted_loss: 0 };
-        Feed { outbox, checkpoint: Checkpoint::default(), out, is_in_round: false, owes_samples: false }
+        let (writer, thinner) = (Writer::for_live_link(Vec::new()), Thinner::default());
+        let out = Output { writer, epoch: None, wanted: None, has_room: true, thinner, records: 0, counted_loss: 0 };
+        Feed { outbox, checkpoint: Checkpoint::default(), out, is_in_round: false }
     }
 
     /// Passes on what has been encoded, and starts anew if there has been an activation.
-    fn hand_over(&mut self) {
+    fn hand_over(&mut self) -> io::Result<()> {
         let out = &mut self.out;
-        out.hand_over(&self.outbox);
+        out.hand_over(&self.outbox)?;
         if out.epoch != out.wanted {
-            (out.epoch, out.mender, out.counted_loss, self.owes_samples) = (out.wanted, Mender::default(), 0, false);
+            (out.epoch, out.thinner, out.counted_loss) = (out.wanted, Thinner::default(), 0);
             if out.epoch.is_some() {
-                self.checkpoint.replay(|record| out.write(record));
-                out.hand_over(&self.outbox);
+                // Very many open calls are thinned too.
+                self.checkpoint.replay(None, |record| {
+                    out.write(record)?;
+                    if out.writer.output().is_empty() { Ok(()) } else { out.hand_over(&self.outbox) }
+                })?;
             }
         }
-    }
-
-    fn send(&mut self, record: &Record<'_>) {
-        let out = &mut self.out;
-        match record {
-            Record::Begin { .. } | Record::Enter { .. } | Record::Add { .. } if !out.has_room => out.mender.drop_one(),
-            Record::FollowsFrom { .. } | Record::RemoteParent { .. } if !out.has_room => out.mender.drop_one(),
-            Record::Samples { .. } if !out.has_room || self.owes_samples => self.owes_samples = true,
-            Record::Statistics(statistics) if !out.has_room && !statistics.is_final => {}
-            Record::Watermark { .. } | Record::Lost { .. } if !out.has_room => out.mender.note_loss(record),
-            Record::Watermark { .. } | Record::Finish { .. } => {
-                if take(&mut self.owes_samples) {
-                    self.checkpoint.replay_samples(|samples| out.write(samples));
-                }
-                out.mender.loss().inspect(|loss| _ = out.writer.write(loss));
-                out.write(record);
-            }
-            _ => out.write(record),
-        }
+        Ok(())
     }
 }
 
 impl Sink for Feed {
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        if !std::mem::replace(&mut self.is_in_round, true) || !self.out.writer.output().is_empty() {
-            self.hand_over();
-        }
-        if self.out.epoch.is_some() {
-            self.send(record);
+        if !replace(&mut self.is_in_round, true) || !self.out.writer.output().is_empty() {
+            self.hand_over()?;
         }
         self.checkpoint.follow(record);
-        Ok(())
+        if self.out.epoch.is_some() { self.out.write(record) } else { Ok(()) }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.hand_over();
         self.is_in_round = false;
-        Ok(())
+        self.hand_over().and_then(|()| self.out.hand_over(&self.outbox))
     }
 }
 

@@ -69,8 +69,8 @@ impl Client {
     }
 
     /// After the sink has had its last record: waits a little for the server to take the rest, and closes the link.
-    pub(crate) fn finish(&self) {
-        self.outbox.close(Instant::now() + LONGEST_FAREWELL);
+    pub(crate) fn finish(&self, deadline: Instant) {
+        self.outbox.close(deadline.min(Instant::now() + LONGEST_FAREWELL));
         if self.summary().connections == 0 {
             os::warn(format_args!("no server has answered the live link at `{}`.", self.address));
         }

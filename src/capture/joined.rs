@@ -1,0 +1,200 @@
+//! Reading the rotated files, or the dumps, of one run as one stream.
+
+use std::path::{Path, PathBuf};
+
+use super::{ReadError, Reader};
+use crate::record::{FieldWriter, Fields, Keys, Mender, Part, Process, Record, Timestamp};
+use crate::stats::Catalog;
+
+/// The captures of one run, in order. Read together, they give each record once.
+///
+/// ```no_run
+/// use tracing_timeline::{capture::RunFiles, record::Sink, stats::Replay};
+///
+/// for run in RunFiles::group(["app.000002.timelinez", "app.000001.timelinez", "other.timeline"]) {
+///     let mut replay = Replay::new();
+///     let damage = run.try_for_each(|record| replay.write(record))?;
+///     damage.iter().for_each(|error| eprintln!("{error}"));
+///     println!("{}", replay.finish().snapshot());
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RunFiles {
+    /// That of the first file, if it could be read.
+    process: Option<Process>,
+    paths: Vec<PathBuf>,
+}
+
+impl RunFiles {
+    /// Sorts files into runs, in the order in which each first comes.
+    ///
+    /// A run's rotated files go together, and so do its dumps, which hold nothing more where there are other files of that
+    /// run. Any other capture is a group of its own, and so is a file that cannot be read, or read twice.
+    pub fn group(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<RunFiles> {
+        let series = |process: &Option<Process>| process.as_ref().and_then(|it| Some((it.run, it.part?.is_dump)));
+        let mut groups = Vec::<Vec<(Option<Process>, PathBuf)>>::new();
+        for path in paths {
+            let file = (process_of(path.as_ref()), path.as_ref().to_owned());
+            match groups.iter_mut().find(|group| series(&file.0).is_some() && series(&group[0].0) == series(&file.0)) {
+                Some(group) => group.push(file),
+                None => groups.push(vec![file]),
+            }
+        }
+        let sorted = groups.into_iter().map(|mut group| {
+            group.sort_by_key(|(process, path)| (process.as_ref().and_then(|it| it.part), path.clone()));
+            RunFiles { process: group[0].0.clone(), paths: group.into_iter().map(|(_, path)| path).collect() }
+        });
+        sorted.collect()
+    }
+
+    /// The files, in order.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The process, as the first file has it. `None` if that cannot be read.
+    pub fn process(&self) -> Option<&Process> {
+        self.process.as_ref()
+    }
+
+    /// Gives `take` every record that can be read, and stops only at its error. `Ok` has the damage that was met.
+    ///
+    /// Records that are missing between two files are counted as lost, and calls that ended there stay open.
+    pub fn try_for_each<E>(&self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Vec<ReadError>, E> {
+        let (mut joiner, mut errors) = (Joiner::default(), Vec::new());
+        for path in &self.paths {
+            let Ok(mut reader) = Reader::open(path).map_err(|error| errors.push(error)) else { continue };
+            let known = errors.len();
+            while let Err(error) = reader.try_for_each(|record| joiner.add(record, &mut take))? {
+                errors.extend((errors.len() == known || !error.can_go_on()).then_some(error));
+            }
+        }
+        joiner.finish(&mut take).map(|()| errors)
+    }
+}
+
+fn process_of(path: &Path) -> Option<Process> {
+    // A pipe would lose what is read here.
+    let mut reader = Reader::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    // Every block of a compact file names the process, so a damaged first one is no reason to give up.
+    for _ in 0..2 {
+        if let Ok(Some(Record::Process(process))) = reader.read() {
+            return Some(process.clone());
+        }
+    }
+    None
+}
+
+/// Takes the streams of a run's parts, one after another, and gives out one.
+#[derive(Default)]
+pub(crate) struct Joiner {
+    mender: Mender,
+    catalog: Catalog,
+    /// The position of the next timeline record that is new. `None` before the first part.
+    position: Option<u64>,
+    /// Of the current part: timeline records that are still to be passed over, and then those that repeat what is open.
+    repeated: u64,
+    carried: u64,
+    /// The times of the latest watermark, sample, statistics and loss, which overlapping parts repeat.
+    marks: [Option<Timestamp>; 4],
+    end: Option<Timestamp>,
+    keys: Keys,
+    /// Our index for each of the current part's names, and whether any differs.
+    indexes: Vec<u32>,
+    is_renamed: bool,
+    fields: Vec<u8>,
+}
+
+impl Joiner {
+    pub(crate) fn add<E>(
+        &mut self,
+        record: &Record<'_>,
+        take: &mut impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_new = match *record {
+            _ if record.is_timeline() => self.count(),
+            Record::Process(process) => self.start(process.part),
+            Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => self.catalog.declare(record),
+            Record::ThreadStart { thread, .. } => !self.mender.has_thread(thread),
+            Record::ThreadEnd { thread, .. } => self.repeated == 0 && self.mender.has_thread(thread),
+            Record::Watermark { time } => self.marks[0] < Some(time) && self.is_latest(0, time),
+            Record::Samples { time, .. } => self.is_latest(1, time),
+            Record::Statistics(statistics) => self.is_latest(2, statistics.time),
+            Record::Lost { time, .. } => self.is_latest(3, time),
+            Record::Finish { time } => (self.end = Some(time), false).1,
+            _ => false,
+        };
+        if is_new {
+            match record.detached() {
+                Some(plain) if self.mender.has_gap() => self.mender.resume(plain),
+                Some(plain) => (self.mender.follow(&plain), self.mender.queue.push(plain)).1,
+                None => {
+                    let mut record = *record;
+                    self.mender.admit(&mut record).then(|| take(&record)).transpose()?;
+                }
+            }
+        }
+        self.rename(record.fields());
+        let bytes = if self.is_renamed { &self.fields } else { record.fields().bytes };
+        let fields = Fields { keys: self.keys.names(), bytes };
+        std::iter::from_fn(|| self.mender.queue.pop()).try_for_each(|record| take(&record.with_fields(fields)))
+    }
+
+    /// Says whether this is the first part.
+    fn start(&mut self, part: Option<Part>) -> bool {
+        let (position, carried) = part.map_or((0, 0), |part| (part.position, part.carried));
+        let reached = self.position.replace(self.position.unwrap_or(0).max(position));
+        (self.end, self.is_renamed) = (None, false);
+        self.indexes.clear();
+        (self.repeated, self.carried) = match reached {
+            Some(reached) if reached >= position => (carried.saturating_add(reached - position), 0),
+            Some(reached) => {
+                self.mender.gap();
+                self.mender.own_loss = self.mender.own_loss.saturating_add(position - reached);
+                (0, carried)
+            }
+            None => (0, carried),
+        };
+        reached.is_none()
+    }
+
+    /// Moves on past a timeline record, and says whether it is new.
+    fn count(&mut self) -> bool {
+        let is_new = self.repeated == 0;
+        match (&mut self.repeated, &mut self.carried) {
+            (left @ 1.., _) | (_, left @ 1..) => *left -= 1,
+            _ => self.position = self.position.map(|position| position.saturating_add(1)),
+        }
+        is_new
+    }
+
+    fn is_latest(&mut self, kind: usize, time: Timestamp) -> bool {
+        self.marks[kind] = self.marks[kind].max(Some(time));
+        self.marks[kind] == Some(time)
+    }
+
+    /// Each part numbers its fields' names in its own way.
+    fn rename(&mut self, fields: Fields<'_>) {
+        for name in fields.keys.get(self.indexes.len()..).unwrap_or_default() {
+            let index = self.keys.index_of(name);
+            self.is_renamed |= index as usize != self.indexes.len();
+            self.indexes.push(index);
+        }
+        if self.is_renamed {
+            self.fields.clear();
+            for (key, field) in fields.indexed() {
+                FieldWriter::put(&mut self.fields, self.indexes[key], field.value, field.cut);
+            }
+        }
+    }
+
+    /// Gives out the end mark, if the last part had one.
+    pub(crate) fn finish<E>(mut self, take: &mut impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+        self.mender.loss().into_iter().chain(self.end.map(|time| Record::Finish { time })).try_for_each(|it| take(&it))
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+}

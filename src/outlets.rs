@@ -1,0 +1,119 @@
+//! The threads that take a recorder's records away: waiting for them, and what they have to say.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::intake::Intake;
+use crate::live::{Client, LiveSummary};
+use crate::recorder::{Delivery, Worker, is_muted};
+use crate::sink::{Dumps, Notifier, Queue, Status};
+use crate::{DumpSummary, Error};
+
+/// What became of the timeline's records: begins, entries, exits, ends, adds and links. With no output, both are zero.
+///
+/// The written and the lost ones add up to all that were made.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Passed to the file or the sinks. Where they differ, this is the one that got the fewest.
+    pub written_records: u64,
+    /// Dropped at the buffer budget or at the file's size limit. The statistics still count their calls.
+    pub lost_records: u64,
+    /// What the flight recorder has written unasked.
+    pub dumps: DumpSummary,
+    /// What the live link has sent, if there is one.
+    pub live: Option<LiveSummary>,
+    /// What became of the spans and metrics for OpenTelemetry. All zero if there is no such export.
+    #[cfg(feature = "otlp")]
+    pub otlp: crate::otlp::Delivery,
+}
+
+#[derive(Default)]
+pub(crate) struct Outlets {
+    pub(crate) worker: Option<Worker>,
+    /// Each output, with its queue if it has a thread of its own.
+    pub(crate) outputs: Vec<(Arc<Status>, Option<Arc<Queue>>)>,
+    pub(crate) dumps: Option<Arc<Dumps>>,
+    pub(crate) live: Option<Client>,
+    #[cfg(feature = "otlp")]
+    pub(crate) otlp: Option<Arc<crate::otlp::Queue>>,
+    pub(crate) notifier: Notifier,
+    /// For a flush, or the end, as a whole.
+    pub(crate) timeout: Duration,
+    /// Whether the table is printed at the end.
+    pub(crate) report: bool,
+    /// Whether the end has begun, whether it is over, and whether the user has heard of a timeout. Relaxed: each only
+    /// keeps something from being done twice.
+    pub(crate) once: [AtomicBool; 3],
+}
+
+impl Outlets {
+    pub(crate) fn wants_panics(&self) -> bool {
+        self.dumps.as_ref().is_some_and(|dumps| dumps.wants_panics())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.once[1].load(Relaxed)
+    }
+
+    pub(crate) fn flush_until(&self, deadline: Instant) -> Result<Summary, Error> {
+        let delivery = self.worker.as_ref().map(|worker| worker.flush(deadline));
+        #[cfg(feature = "otlp")]
+        self.otlp.iter().for_each(|queue| queue.flush(deadline));
+        self.summary(delivery.unwrap_or_default(), deadline, false)
+    }
+
+    /// Stops the recorder and completes the outputs. A second call only waits for the first.
+    pub(crate) fn end(&self, intake: &Intake, on_purpose: bool) -> Result<Summary, Error> {
+        let (deadline, is_first) = (Instant::now() + self.timeout, !self.once[0].swap(true, Relaxed));
+        if is_first {
+            intake.finish(on_purpose);
+        }
+        let delivery = self.worker.as_ref().map(|worker| worker.finish(deadline, is_first));
+        if is_first {
+            self.live.iter().for_each(|live| live.finish(deadline));
+        }
+        #[cfg(feature = "otlp")]
+        self.otlp.iter().for_each(|queue| queue.finish(Some(deadline)));
+        let summary = self.summary(delivery.unwrap_or_default(), deadline, true);
+        if self.report && is_first {
+            let _ = writeln!(io::stderr(), "{}", intake.recorder.snapshot());
+        }
+        self.once[1].store(true, Relaxed);
+        summary
+    }
+
+    /// Waits for the outputs that have threads of their own, and says how all have fared.
+    fn summary(&self, delivery: Delivery, deadline: Instant, is_end: bool) -> Result<Summary, Error> {
+        // A sink that asks for a flush would wait for itself.
+        let is_late = |queue: &Arc<Queue>| !is_muted() && !queue.wait(deadline, is_end);
+        let late = self.outputs.iter().filter(|(_, queue)| queue.as_ref().is_some_and(is_late));
+        let late = late.map(|(status, _)| status.name.clone()).reduce(|first, _| first).or(delivery.late);
+        let dumps = self.dumps.as_ref().filter(|dumps| !is_muted() && !dumps.wait(deadline));
+        if let Some(output) = late.or(dumps.map(|_| "a dump".to_owned())) {
+            let error = Error::Timeout { output, timeout: self.timeout };
+            if !self.once[2].swap(true, Relaxed) {
+                self.notifier.tell(&error);
+            }
+            return Err(error);
+        }
+        let failed = self.outputs.iter().find_map(|(status, _)| Some((status.name.clone(), status.failure()?)));
+        let panicked = delivery.has_panicked.then(|| Arc::new(io::Error::other("the worker thread panicked")));
+        if let Some((output, error)) = failed.or(panicked.map(|error| ("the outputs".to_owned(), error))) {
+            return Err(Error::Output { output, error });
+        }
+        let dumps = self.dumps.as_ref().map(|dumps| dumps.summary()).transpose();
+        let left_out =
+            self.outputs.iter().map(|(status, _)| status.lost()).max().unwrap_or(0).min(delivery.written_records);
+        Ok(Summary {
+            written_records: delivery.written_records - left_out,
+            lost_records: delivery.lost_records + left_out,
+            dumps: dumps.map_err(|error| Error::Output { output: "a dump".to_owned(), error })?.unwrap_or_default(),
+            live: self.live.as_ref().map(Client::summary),
+            #[cfg(feature = "otlp")]
+            otlp: self.otlp.as_ref().map(|queue| queue.delivery()).unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Writing the ring out as a capture.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use super::FlightOptions;
+use super::ring::{Ring, Segment};
+use crate::capture::{Joiner, Reader};
+use crate::record::{Record, Sink, Statistics, Timestamp};
+use crate::sink::file::Capture;
+use crate::sink::{Destination, Notifier, Numbered};
+use crate::stats::Catalog;
+
+/// Where a dump gets the figures of the whole run.
+pub(crate) trait Figures: Send + Sync {
+    /// The statistics so far, and all that they refer to.
+    fn statistics(&self) -> (Statistics, Catalog);
+
+    /// Runs work on a thread of its own, in which nothing is recorded.
+    fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
+}
+
+/// What the flight recorder has written unasked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DumpSummary {
+    /// The dumps.
+    pub written: Vec<PathBuf>,
+    /// How often one was called for too soon after the last, or beyond the limit.
+    pub skipped: u64,
+}
+
+#[derive(Default)]
+struct State {
+    summary: DumpSummary,
+    /// The first dump that could not be written.
+    failure: Option<Arc<io::Error>>,
+    /// How many have been begun, how many of those are being written, and when the last was called for.
+    begun: usize,
+    writing: usize,
+    latest: Option<Timestamp>,
+}
+
+pub(crate) struct Dumps {
+    pub(super) options: FlightOptions,
+    pub(super) ring: Arc<Ring>,
+    /// `None` if nothing can call for a dump.
+    names: Option<Numbered>,
+    figures: Box<dyn Figures>,
+    notifier: Notifier,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Dumps {
+    pub(crate) fn new(
+        options: FlightOptions,
+        names: Option<Numbered>,
+        figures: Box<dyn Figures>,
+        notifier: Notifier,
+    ) -> Dumps {
+        let ring = Arc::new(Ring::new(options.bytes, options.window));
+        Dumps { options, ring, names, figures, notifier, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn wants_panics(&self) -> bool {
+        self.options.triggers.panic
+    }
+
+    /// Whether the limits allow an automatic dump at this time.
+    pub(super) fn admit(&self, time: Timestamp) -> bool {
+        let mut state = self.lock();
+        let is_due = state.latest.is_none_or(|latest| time.since(latest) >= self.options.interval);
+        let is_allowed = is_due && state.begun < self.options.limit;
+        state.summary.skipped += u64::from(!is_allowed);
+        is_allowed
+    }
+
+    /// Writes what the ring holds now, on another thread, since a disk can stall.
+    pub(super) fn start(self: &Arc<Self>, reason: String, time: Timestamp) {
+        let mut state = self.lock();
+        (state.begun, state.writing, state.latest) = (state.begun + 1, state.writing + 1, Some(time));
+        drop(state);
+        let (this, segments, why) = (self.clone(), self.ring.contents(time), reason.clone());
+        let work = move || {
+            let created = this.names.clone().ok_or(io::ErrorKind::NotFound.into()).and_then(|mut names| names.create());
+            let written = created.and_then(|file| {
+                let path = file.path.clone();
+                this.write(segments, this.figures.statistics(), file).map(|()| path)
+            });
+            this.report(&why, written);
+        };
+        if let Err(error) = self.figures.spawn(Box::new(work)) {
+            self.report(&reason, Err(error));
+        }
+    }
+
+    fn report(&self, reason: &str, written: io::Result<PathBuf>) {
+        match &written {
+            Ok(path) => self.notifier.tell(format_args!("wrote {}, because {reason}.", path.display())),
+            Err(error) => self.notifier.tell(format_args!("cannot write a dump, called for because {reason}: {error}")),
+        }
+        let mut state = self.lock();
+        match written {
+            Ok(path) => state.summary.written.push(path),
+            Err(error) => drop(state.failure.get_or_insert(Arc::new(error))),
+        }
+        state.writing -= 1;
+        self.changed.notify_all();
+    }
+
+    /// Writes what the ring holds now, on this thread.
+    pub(crate) fn write_to(&self, path: &Path) -> io::Result<()> {
+        let figures = self.figures.statistics();
+        self.write(self.ring.contents(figures.0.time), figures, Destination::create(path)?)
+    }
+
+    fn write(
+        &self,
+        segments: VecDeque<Segment>,
+        (statistics, catalog): (Statistics, Catalog),
+        file: Destination,
+    ) -> io::Result<()> {
+        let (mut capture, mut joiner) = (Capture::new(file), Joiner::default());
+        let mut write = |record: &Record<'_>| capture.write(record);
+        for segment in segments {
+            Reader::new(segment.into_bytes())
+                .try_for_each(|record| joiner.add(record, &mut write))?
+                .map_err(io::Error::other)?;
+        }
+        catalog.records_since(joiner.catalog().lens()).try_for_each(|record| write(&record))?;
+        write(&Record::Statistics(&statistics))?;
+        write(&Record::Finish { time: statistics.time })?;
+        capture.flush()
+    }
+
+    /// Waits until no automatic dump is being written. Says whether it came to that.
+    pub(crate) fn wait(&self, deadline: Instant) -> bool {
+        let waited = self.changed.wait_timeout_while(self.lock(), deadline - Instant::now(), |state| state.writing > 0);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    pub(crate) fn summary(&self) -> Result<DumpSummary, Arc<io::Error>> {
+        let state = self.lock();
+        state.failure.clone().map_or_else(|| Ok(state.summary.clone()), Err)
+    }
+}

@@ -1,0 +1,82 @@
+//! What calls for a dump.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use tracing_core::Level;
+
+use crate::record::{CallId, Record, SectionId, Timestamp};
+use crate::sink::Checkpoint;
+use crate::stats::{Escaped, Readable};
+
+/// The tag of the explicit event that a panic makes.
+pub(crate) const PANIC_TAG: &str = "(panic)";
+/// Looking for hangs takes as long as there are open calls, so it is done this many times within the threshold.
+const SEARCHES: u32 = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Triggers {
+    pub(crate) slow: Option<Duration>,
+    pub(crate) hang: Option<Duration>,
+    /// The names or labels of the spans that can be slow or hang. Empty for all.
+    pub(crate) sections: Vec<String>,
+    pub(crate) error: bool,
+    pub(crate) panic: bool,
+}
+
+impl Triggers {
+    pub(crate) fn has_any(&self) -> bool {
+        self.slow.is_some() || self.hang.is_some() || self.error || self.panic
+    }
+}
+
+pub(super) struct Watch {
+    triggers: Triggers,
+    searched: Timestamp,
+    /// The open calls that have been found hanging, which each counts once.
+    hanging: HashSet<CallId>,
+}
+
+impl Watch {
+    pub(super) fn new(triggers: Triggers) -> Watch {
+        Watch { triggers, searched: Timestamp(0), hanging: HashSet::default() }
+    }
+
+    /// The label of a section, if it is watched.
+    fn watched(&self, section: SectionId, state: &Checkpoint) -> Option<String> {
+        let section = state.catalog().section(section)?;
+        let (label, names) = (section.callsite.label(section.group.as_ref()), &self.triggers.sections);
+        (names.is_empty() || names.contains(&label) || names.contains(&section.callsite.name)).then_some(label)
+    }
+
+    /// Why a record calls for a dump, if it does. `state` has not had the record yet.
+    #[inline]
+    pub(super) fn check(&self, record: &Record<'_>, state: &Checkpoint) -> Option<String> {
+        match *record {
+            Record::End { call, time, section: moved, .. } => {
+                let (threshold, (section, begin)) = (self.triggers.slow?, state.begin_of(call)?);
+                let wall = Some(time.since(begin)).filter(|&wall| wall > threshold)?;
+                Some(format!("`{}` took {}", Escaped(self.watched(moved.unwrap_or(section), state)?), Readable(wall)))
+            }
+            Record::Add { event: Some(event), .. } => match &state.catalog().event(event)?.callsite {
+                site if self.triggers.panic && site.name == PANIC_TAG => Some("of a panic".to_owned()),
+                site if self.triggers.error && site.level == Level::ERROR => {
+                    Some(format!("of the ERROR event `{}`", Escaped(&site.name)))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Why a call that is open at `now` calls for a dump, if a new one does.
+    pub(super) fn find_hang(&mut self, state: &Checkpoint, now: Timestamp) -> Option<String> {
+        let threshold = self.triggers.hang.filter(|&threshold| now.since(self.searched) >= threshold / SEARCHES)?;
+        self.searched = now;
+        let old = state.unfinished(|begin| now.since(begin) > threshold);
+        let known = std::mem::replace(&mut self.hanging, old.iter().map(|&(call, ..)| call).collect());
+        let mut new = old.into_iter().filter(|(call, ..)| !known.contains(call));
+        let (label, begin) = new.find_map(|(_, section, begin)| Some((self.watched(section, state)?, begin)))?;
+        Some(format!("`{}` has been open for {}", Escaped(label), Readable(now.since(begin))))
+    }
+}

@@ -1,0 +1,70 @@
+//! How an output has fared, and telling the user.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use crate::os;
+
+/// Where a line about an output goes: to the user's function, or else to standard error.
+#[derive(Clone, Default)]
+pub(crate) struct Notifier(pub(crate) Option<Arc<dyn Fn(&str) + Send + Sync>>);
+
+impl Notifier {
+    /// The caller holds no lock.
+    pub(crate) fn tell(&self, message: impl std::fmt::Display) {
+        match &self.0 {
+            Some(listener) => drop(catch_unwind(AssertUnwindSafe(|| listener(&message.to_string())))),
+            None => os::warn(message),
+        }
+    }
+}
+
+/// What the threads that work for one output share with those who ask about it.
+pub(crate) struct Status {
+    /// What an error calls it.
+    pub(crate) name: String,
+    pub(crate) notifier: Notifier,
+    failure: OnceLock<Arc<io::Error>>,
+    /// Timeline records that it alone lacks. Relaxed: a flush orders it.
+    lost: AtomicU64,
+}
+
+impl Status {
+    pub(crate) fn new(name: impl ToString, notifier: &Notifier) -> Arc<Status> {
+        let (name, notifier) = (name.to_string(), notifier.clone());
+        Arc::new(Status { name, notifier, failure: OnceLock::new(), lost: AtomicU64::new(0) })
+    }
+
+    /// Takes what a step of the output has come to, and says whether it may go on.
+    #[inline(always)]
+    pub(crate) fn check(&self, outcome: std::thread::Result<io::Result<()>>) -> bool {
+        match outcome {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => self.fail(error),
+            Err(_) => self.fail(io::Error::other("it panicked")),
+        }
+        false
+    }
+
+    #[cold]
+    fn fail(&self, error: io::Error) {
+        let message = format!("cannot write to {}: {error}. It gets no more records; the statistics go on.", self.name);
+        if self.failure.set(Arc::new(error)).is_ok() {
+            self.notifier.tell(message);
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<Arc<io::Error>> {
+        self.failure.get().cloned()
+    }
+
+    pub(crate) fn count_lost(&self, records: u64) {
+        self.lost.fetch_add(records, Relaxed);
+    }
+
+    pub(crate) fn lost(&self) -> u64 {
+        self.lost.load(Relaxed)
+    }
+}
