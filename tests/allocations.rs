@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use support::{ns, on_another_thread};
 use tracing::{info, info_span};
+use tracing_timeline::profiler::{EventType, Profiler};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -75,6 +76,25 @@ each_way! {
         let bytes = [(); 5].map(round);
         assert!(bytes[4] - bytes[1] < 200 << 10, "{bytes:?}");
         assert_eq!(rig.figures("call").calls(), 5 * 300 * 50);
+    }
+
+    fn memory_does_not_follow_late_fields_or_the_events_of_an_open_span(way) {
+        let rig = way.start_with(|builder| {
+            let builder = builder.with_lossless(true).with_buffer_budget(64 << 10);
+            builder.with_flight_recorder(16 << 10).with_rotation_size(1 << 20).with_size_limit(2 << 20)
+        });
+        let (_main, profiler) = (info_span!("main").entered(), rig.guard.profiler());
+        let round = |()| {
+            for n in 0..10_000 {
+                let _operator = profiler.scope("op", EventType::Default, 0, 0);
+                info_span!("call", status = tracing::field::Empty).record("status", n);
+                tracing::info!(n);
+            }
+            rig.guard.flush().unwrap();
+            BYTES.load(Relaxed)
+        };
+        let bytes = [(); 5].map(round);
+        assert!(bytes[3].min(bytes[4]) - bytes[0].max(bytes[1]) < 200 << 10, "{bytes:?}");
     }
 
     fn past_their_budget_threads_share_histograms_and_the_figures_stay_the_same(way) {

@@ -141,8 +141,8 @@ impl Recorder {
             let mut live = slot.lock(key)?;
             let (mut action, parent) = (self.lanes.hold(lane)?, live.parent);
             action.close(self, slot, &mut live);
-            if live.has_remote {
-                self.remotes.remove(slot.id());
+            if live.has_anchor {
+                self.anchors.remove(slot.id());
             }
             self.slots.release(slot, &mut live);
             if is_own {
@@ -230,7 +230,7 @@ impl Action<'_> {
             lane: state.index,
             parent,
             shadows,
-            has_remote: false,
+            has_anchor: false,
         };
         state.previous = Previous::created(id);
         let header = Header { kind: kind::BEGIN, id: section.0, time, call: id };

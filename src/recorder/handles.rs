@@ -52,10 +52,13 @@ impl Recorder {
         if is_own {
             slot.handles.start();
         }
-        if parent != 0
-            && !is_explicit(parent)
-            && let Some(parent) = self.find(parent)
-        {
+        if parent == 0 {
+            return;
+        }
+        if is_explicit(parent | slot.key()) {
+            self.inherit_anchor(slot, parent);
+        }
+        if let Some(parent) = self.find(parent).filter(|_| !is_explicit(parent)) {
             parent.fix_trace();
             if is_own {
                 parent.add_handle();

@@ -57,7 +57,7 @@ pub(crate) struct Recorder {
     slots: slots::Slots,
     pub(crate) declarations: Declarations,
     pub(crate) counters: Counters,
-    remotes: traces::Remotes,
+    anchors: traces::Anchors,
     /// Whether any thread has begun an explicit call.
     has_explicit: AtomicBool,
     /// Whether this is the copy in a forked child. Relaxed: it is set while the child has one thread.
@@ -91,7 +91,7 @@ impl Recorder {
             start,
             start_time,
             counters,
-            remotes: Default::default(),
+            anchors: Default::default(),
             has_explicit: AtomicBool::new(false),
             is_forked: AtomicBool::new(false),
             gamma,

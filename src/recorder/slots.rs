@@ -63,7 +63,8 @@ pub(super) struct Live {
     pub(super) parent: u64,
     /// Whether an older open call with the same id is waiting for this slot.
     pub(super) shadows: bool,
-    pub(super) has_remote: bool,
+    /// Whether the recorder's table of anchors has it.
+    pub(super) has_anchor: bool,
 }
 
 impl Default for Live {
@@ -76,7 +77,7 @@ impl Default for Live {
             lane: 0,
             parent: 0,
             shadows: false,
-            has_remote: false,
+            has_anchor: false,
         }
     }
 }

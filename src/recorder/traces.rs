@@ -10,16 +10,22 @@ use foldhash::HashMap;
 use super::batch::{Header, kind};
 use super::lane::{Need, Previous};
 use super::threads::Wait;
-use super::{Recorder, lock};
+use super::{Recorder, Slot, lock};
 use crate::record::{CallId, Sampler, TraceContext, TraceContextError};
 
-/// The remote parents of open calls. It is used only within an action, so that nothing can come back to its locks.
-#[derive(Default)]
-pub(super) struct Remotes([Mutex<HashMap<CallId, TraceContext>>; 16]);
+/// Only a subscriber that gives a child its ancestor's id can make a line of parents longer: it then goes round.
+const DEEPEST: usize = 1 << 22;
 
-impl Remotes {
+/// Where a call's part of a trace starts, and the remote parent there.
+type Anchor = (CallId, Option<TraceContext>);
+
+/// The anchors of those open calls that have a remote parent, or a parent that may end before them. It is used only within an action, so that nothing can come back to its locks.
+#[derive(Default)]
+pub(super) struct Anchors([Mutex<HashMap<CallId, Anchor>>; 16]);
+
+impl Anchors {
     /// Threads take their ids in blocks, so each mostly has a lock to itself.
-    fn of(&self, call: CallId) -> &Mutex<HashMap<CallId, TraceContext>> {
+    fn of(&self, call: CallId) -> &Mutex<HashMap<CallId, Anchor>> {
         &self.0[(call.0 >> 12) as usize % self.0.len()]
     }
 
@@ -39,10 +45,9 @@ impl Recorder {
                 return Some(Err(TraceContextError::TooLate));
             }
             let (mut action, (call, lost)) = (self.lanes.hold(lane)?, slot.call());
-            live.has_remote = true;
-            lock(self.remotes.of(call)).insert(call, context.clone());
+            live.has_anchor = true;
+            lock(self.anchors.of(call)).insert(call, (call, Some(context.clone())));
             action.state().previous = Previous::OTHER;
-            // A call that has been mentioned takes the general path to its close, which forgets its remote parent.
             let mentioned = slot.mention(action.read_clock());
             let header = Header { kind: kind::REMOTE_PARENT, id: 0, time: action.order_after(self, mentioned), call };
             action.write_unless(self, lost, Need::Optional, header, text.as_bytes());
@@ -51,21 +56,38 @@ impl Recorder {
         result.unwrap_or(Err(TraceContextError::NotRecorded))
     }
 
-    /// `None` if the call is not open, or if an explicit call between it and its root has ended.
-    pub(crate) fn trace_context(&self, mut key: u64, sampler: Sampler) -> Option<TraceContext> {
+    /// `None` if the call is not open.
+    pub(crate) fn trace_context(&self, key: u64, sampler: Sampler) -> Option<TraceContext> {
         self.in_own_lane(Wait::Never, |_lane| {
             let slot = self.find(key)?;
             let call = slot.lock(key).map(|_live| (slot.fix_trace(), slot.id()).1)?;
-            loop {
-                let slot = self.find(key)?;
-                let live = slot.lock(key)?;
-                if live.has_remote || live.parent == 0 {
-                    let remotes = live.has_remote.then(|| lock(self.remotes.of(slot.id())));
-                    let remote = remotes.as_ref().and_then(|remotes| remotes.get(&slot.id()));
-                    return Some(TraceContext::of_call(self.run, [call, slot.id()], remote, sampler));
-                }
-                key = live.parent;
-            }
+            let (root, remote) = self.anchor_of(key)?;
+            Some(TraceContext::of_call(self.run, [call, root], remote.as_ref(), sampler))
         })
+    }
+
+    /// The caller has its lane.
+    fn anchor_of(&self, mut key: u64) -> Option<Anchor> {
+        for _ in 0..DEEPEST {
+            let slot = self.find(key)?;
+            let live = slot.lock(key)?;
+            match live.parent {
+                _ if live.has_anchor => return lock(self.anchors.of(slot.id())).get(&slot.id()).cloned(),
+                0 => return Some((slot.id(), None)),
+                parent => key = parent,
+            }
+        }
+        None
+    }
+
+    /// Gives a new call its parent's anchor, since one of the two is explicit and the parent may end first. The caller has
+    /// its lane.
+    #[inline(never)]
+    pub(super) fn inherit_anchor(&self, slot: &Slot, parent: u64) {
+        let anchor = self.anchor_of(parent).unwrap_or((slot.id(), None));
+        if let Some(mut live) = slot.lock(slot.key()) {
+            live.has_anchor = true;
+            lock(self.anchors.of(slot.id())).insert(slot.id(), anchor);
+        }
     }
 }

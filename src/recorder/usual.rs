@@ -66,7 +66,7 @@ impl Recorder {
         let (state, sheet, batch) = action.parts();
         if state.previous != Previous::exited(slot.id()).in_batch()
             || slot.last_mention().is_some()
-            || live.shadows
+            || (live.shadows | live.has_anchor)
             || live.call.inside > 0
             || live.section != live.call.section
             || state.is_outside(live.parent)
@@ -119,7 +119,7 @@ impl Recorder {
             lane: state.index,
             parent,
             shadows: false,
-            has_remote: false,
+            has_anchor: false,
         };
         state.previous = Previous::created(id).in_batch();
         slot.open(key, id, false, time);

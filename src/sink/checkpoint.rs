@@ -54,7 +54,7 @@ impl Checkpoint {
     #[inline]
     pub(crate) fn follow(&mut self, record: &Record<'_>) {
         self.position += u64::from(record.is_timeline());
-        self.latest = self.latest.max(record.time().unwrap_or_default());
+        self.latest = self.time_with(record);
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields: given } => {
                 let mut fields = Vec::new();
@@ -84,7 +84,14 @@ impl Checkpoint {
             }
             Record::Add { event: None, call: Some(call), fields, .. } => {
                 fields.update_keys(&mut self.keys);
-                self.calls.get_mut(call).into_iter().for_each(|open| fields.replace_in(&mut open.fields));
+                if let Some(open) = self.calls.get_mut(call) {
+                    // Its End gives a buffer back, so it must take one.
+                    if open.fields.capacity() == 0 {
+                        open.fields = self.spare.pop().unwrap_or_default();
+                        open.fields.clear();
+                    }
+                    fields.replace_in(&mut open.fields);
+                }
             }
             Record::Add { .. } => {}
             _ => self.follow_rare(record),
@@ -134,7 +141,13 @@ impl Checkpoint {
         &self.catalog
     }
 
-    /// The latest time of any record.
+    /// How far the timeline has come with this record. A sample can be ahead of it.
+    #[inline]
+    pub(crate) fn time_with(&self, record: &Record<'_>) -> Timestamp {
+        self.latest.max(record.time().filter(|_| !matches!(record, Record::Samples { .. })).unwrap_or_default())
+    }
+
+    /// How far the timeline has come.
     pub(crate) fn latest(&self) -> Timestamp {
         self.latest
     }

@@ -74,7 +74,7 @@ impl Rotation {
 
 impl Sink for Rotation {
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        let time = record.time().unwrap_or_default().max(self.checkpoint.latest());
+        let time = self.checkpoint.time_with(record);
         match *record {
             Record::Process(process) => {
                 self.start = process.start;

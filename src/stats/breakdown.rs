@@ -38,7 +38,8 @@ pub struct BreakdownRow {
     pub place: Option<(i64, i64)>,
     /// Their wall times.
     pub wall: Spread,
-    /// Their wall time less their children's, so that nested calls do not count twice.
+    /// Their wall time while no child was going on, so that nested calls do not count twice. A child that was never
+    /// entered, such as an elapsed time, takes nothing.
     pub own: Duration,
     /// Its part of the own time of all rows, from 0 to 1.
     pub share: f64,
@@ -63,7 +64,20 @@ struct Open {
     parent: Parent,
     begin: Timestamp,
     meta: [i64; 2],
-    children: Duration,
+    /// Whether it has been entered, and whether its metadata has been set since its Begin.
+    was_entered: bool,
+    has_new_meta: bool,
+    /// The time that it has had a child going on: so far, and for how many now since when.
+    covered: Duration,
+    children: (u64, Timestamp),
+}
+
+impl Open {
+    fn cover_until(&mut self, time: Timestamp) {
+        if let (1.., since) = &mut self.children {
+            (self.covered, *since) = (self.covered.saturating_add(time.since(*since)), time.max(*since));
+        }
+    }
 }
 
 /// The summary that TensorFlow Lite's users know, worked out from the timeline of one run.
@@ -136,12 +150,19 @@ impl Breakdown {
     #[inline(never)]
     fn follow(&mut self, record: &Record<'_>) {
         match *record {
-            Record::Begin { call, section, parent, time: begin, fields, .. } => {
-                let meta = metadata(fields, [0; 2]);
-                self.calls.insert(call, Open { section, parent, begin, meta, children: Duration::ZERO });
+            Record::Begin { call, section, parent, time: begin, entered, fields, .. } => {
+                let (meta, (was_entered, has_new_meta, covered, children)) =
+                    (metadata(fields, [0; 2]), Default::default());
+                self.calls
+                    .insert(call, Open { section, parent, begin, meta, was_entered, has_new_meta, covered, children });
+                entered.then(|| self.enter(call, begin));
             }
+            Record::Enter { call, time, .. } => _ = self.enter(call, time),
             Record::Add { event: None, call: Some(call), fields, .. } => {
-                self.calls.get_mut(call).into_iter().for_each(|open| open.meta = metadata(fields, open.meta));
+                if let Some(open) = self.calls.get_mut(call) {
+                    open.meta = metadata(fields, open.meta);
+                    open.has_new_meta |= [field::META1, field::META2].iter().any(|name| fields.get(name).is_some());
+                }
             }
             Record::Add { event: Some(event), fields, .. } => {
                 self.catalog.event(event).cloned().inspect(|site| self.event(&site.callsite, fields));
@@ -158,22 +179,37 @@ impl Breakdown {
         self.is_needed |= callsite.event_type >= EventType::RuntimeInstrumentation;
     }
 
+    fn parent(&mut self, parent: Parent) -> Option<&mut Open> {
+        if let Parent::Call(parent) = parent { self.calls.get_mut(parent) } else { None }
+    }
+
+    fn enter(&mut self, call: CallId, time: Timestamp) -> Option<()> {
+        let open = self.calls.get_mut(call).filter(|open| !open.was_entered)?;
+        open.was_entered = true;
+        let parent = open.parent;
+        let (count, since) = &mut self.parent(parent)?.children;
+        (*count, *since) = (*count + 1, if *count == 0 { time } else { *since });
+        Some(())
+    }
+
     fn end(&mut self, call: CallId, time: Timestamp, moved: Option<SectionId>) -> Option<()> {
-        let Open { section, parent, begin, meta, children } = self.calls.remove(call)?;
+        let mut open = self.calls.remove(call)?;
+        open.cover_until(time);
+        let Open { section, parent, begin, meta, was_entered, has_new_meta, covered, .. } = open;
         let (section, wall) = (moved.unwrap_or(section), time.since(begin));
-        if let Parent::Call(parent) = parent {
-            self.calls.get_mut(parent).into_iter().for_each(|open| open.children = open.children.saturating_add(wall));
+        if let Some(parent) = self.parent(parent).filter(|_| was_entered) {
+            parent.cover_until(time);
+            parent.children.0 = parent.children.0.saturating_sub(1);
         }
         let callsite = &self.catalog.section(section)?.callsite;
-        // A run that has not been given its statuses still has the −1 that it began with.
-        if callsite.event_type == EventType::RuntimeInstrumentation && meta != [-1, 0] {
+        if callsite.event_type == EventType::RuntimeInstrumentation && has_new_meta {
             self.report((callsite.name.clone(), callsite.event_type, Reported::RunStatus(meta[0], meta[1])), 1);
         }
         let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
         let place = (self.grouping? == Grouping::Tag && has_room).then_some(meta);
         let sum = self.sums.entry((section, place)).or_insert(Sum { begin, ..Sum::default() });
         sum.wall.add(wall);
-        sum.own = sum.own.saturating_add(wall.saturating_sub(children));
+        sum.own = sum.own.saturating_add(wall.saturating_sub(covered));
         Some(())
     }
 

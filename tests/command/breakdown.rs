@@ -18,7 +18,7 @@ fn model(way: Way) -> Outcome {
                 let _operator = profiler.scope("conv", OperatorInvoke, node, 2);
                 rig.work(ms(time));
             }
-            rig.work(ms(10));
+            rig.work(ms(1));
             profiler.add_elapsed_event("=add", DelegateOperatorInvoke, ms(9), 0, 0);
             profiler.add_event("prepare", DelegateTelemetry, Status { source: 3, code: 7 }.into(), 1, 2);
             run.set_metadata(0, 1);
@@ -38,7 +38,7 @@ fn calls_are_grouped_by_tag_with_node_and_subgraph() {
             "conv operator_invoke 0 2 2 30.0 ms 20.0 ms 10.0 ms 40.0 ms 40.0% 40.0%",
             "conv operator_invoke 1 2 2 20.0 ms 20.0 ms 0 40.0 ms 40.0% 80.0%",
             "=add delegate_operator_invoke 0 0 2 9.00 ms 9.00 ms 0 18.0 ms 18.0% 98.0%",
-            "invoke runtime_instrumentation 0 1 2 60.0 ms 50.0 ms 10.0 ms 2.00 ms 2.0% 100.0%",
+            "invoke runtime_instrumentation 0 1 2 51.0 ms 41.0 ms 10.0 ms 2.00 ms 2.0% 100.0%",
             "",
             "Counters:",
             "load: -0.5",
@@ -73,6 +73,22 @@ fn runs_add_up_by_type_and_a_run_given_twice_counts_once() {
     );
     assert_eq!(report["sections"][0]["event_type"], "operator_invoke");
     assert!(stdout(&["report", "--format", "json"], &[&one.path, &other.path]).contains(": 36893488147419103230,"));
+}
+
+#[test]
+fn a_child_that_outlasts_its_parent_takes_only_what_they_share_and_no_status_is_invented() {
+    let outcome = capture(Way::Layer, |rig| {
+        let profiler = rig.guard.profiler();
+        let parent = profiler.scope("parent", RuntimeInstrumentation, -1, 1);
+        rig.work(ms(1));
+        let _child = profiler.scope("child", OperatorInvoke, 0, 0);
+        rig.work(ms(50));
+        drop(parent);
+        rig.work(ms(49));
+    });
+    let report = json(&["--by", "tag"], &[&outcome.path]);
+    assert_eq!([0, 1].map(|row| report["breakdown"][row]["share"].as_f64()), [Some(0.99), Some(0.01)]);
+    assert_eq!(report["statuses"], json!([]));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::io::Write;
 use tracing::info_span;
 use tracing_timeline::packet::{Packet, PacketKind};
 
+use tracing_timeline::record::{Record, Sink};
+
 use crate::support::{ms, process};
 use crate::{Peer, Place, finish, own_process, read};
 
@@ -62,6 +64,26 @@ own_process! {
         let live = outcome.summary.live.unwrap();
         assert_eq!((outcome.lines.len(), live.sent_records + live.lost_records), (40_000, 40_000));
         assert!(live.lost_records > 30_000);
+    }
+
+    fn nothing_follows_the_end_mark_however_slowly_the_other_outputs_end() {
+        struct SlowToDrop;
+        impl Sink for SlowToDrop {
+            fn write(&mut self, _: &Record<'_>) -> std::io::Result<()> {
+                Ok(())
+            }
+        }
+        impl Drop for SlowToDrop {
+            fn drop(&mut self) {
+                std::thread::sleep(ms(100));
+            }
+        }
+        let place = Place::new();
+        let (listener, rig) = (place.listen(), place.start(|builder| builder.with_sink(SlowToDrop)));
+        let mut peer = Peer::accept(&listener);
+        peer.activate();
+        peer.select(1, &[0, 1]);
+        assert!(read(&finish(rig, peer).1).0.complete);
     }
 
     fn nonsense_is_ignored_or_gets_another_connection() {

@@ -1,37 +1,19 @@
 //! The buffer budget, and the ways in which a run can end.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use tracing::field::Empty;
 use tracing::{info, info_span};
-use tracing_timeline::record::{Record, Sink};
 use tracing_timeline::stats::Source;
 
 use crate::each_way;
 use crate::support::{Actor, Way, figures, ms, ns, process, timeline};
 
-/// Holds the worker up from the start, until its sender is dropped.
-struct Stalled(mpsc::Receiver<()>);
-
-impl Sink for Stalled {
-    fn write(&mut self, _: &Record<'_>) -> io::Result<()> {
-        let _ = self.0.recv();
-        Ok(())
-    }
-}
-
-fn stalled() -> (mpsc::Sender<()>, Stalled) {
-    let (release, wait) = mpsc::channel();
-    (release, Stalled(wait))
-}
-
 each_way! {
     fn at_the_budget_records_are_dropped_and_counted_and_the_statistics_stay_exact(way) {
-        let (release, sink) = stalled();
-        let rig = way.start_with(|builder| builder.with_sink(sink).with_buffer_budget(16 << 10));
+        let (release, rig) = way.start_stalled(|builder| builder.with_buffer_budget(16 << 10));
         // Eight records: a Begin and an End for each call, two exits and an entry between, and an event.
         let request = || {
             let span = info_span!("request", n = 1);
@@ -66,8 +48,7 @@ each_way! {
     }
 
     fn lossless_waits_instead(way) {
-        let (release, sink) = stalled();
-        let rig = way.start_with(|builder| builder.with_sink(sink).with_buffer_budget(4096).with_lossless(true));
+        let (release, rig) = way.start_stalled(|builder| builder.with_buffer_budget(4096).with_lossless(true));
         std::thread::scope(|scope| {
             let threads = [(); 3].map(|()| scope.spawn(|| (0..3000).for_each(|n| info_span!("call", n).in_scope(|| {}))));
             std::thread::sleep(ms(200));

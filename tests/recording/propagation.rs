@@ -53,6 +53,22 @@ each_way! {
         assert_eq!(rig.finish().lines_with("remote").len(), 10);
     }
 
+    fn a_trace_outlives_the_explicit_events_and_the_spans_that_it_came_through(way) {
+        let rig = way.start();
+        let profiler = rig.guard.profiler();
+        let event = info_span!("request").in_scope(|| {
+            rig.guard.set_parent(&Span::current(), &remote(true)).unwrap();
+            profiler.begin_event("job", EventType::Default, 0, 0)
+        });
+        // So many that one of them has the id of the span that is gone.
+        for _ in 0..9000 {
+            assert_eq!(rig.guard.context(&info_span!("step")).unwrap().trace_id(), 0xabc);
+        }
+        let late = info_span!("late");
+        profiler.end_event(event);
+        assert_eq!(rig.guard.context(&late).unwrap().tracestate(), "shop=1");
+    }
+
     fn a_capture_has_the_ids_that_were_given_out(way) {
         let rig = way.start();
         let given = info_span!("root").in_scope(|| rig.guard.context(&info_span!("child"))).unwrap();

@@ -5,12 +5,14 @@ pub mod convert;
 pub mod process;
 pub mod timeline;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
-use tracing_timeline::record::Figures;
+use tracing_timeline::capture::{Format, Writer};
+use tracing_timeline::record::{Figures, Record, Sink};
 use tracing_timeline::stats::Run;
 use tracing_timeline::{Builder, Guard, ManualClock, Snapshot, Summary};
 
@@ -56,21 +58,50 @@ impl Way {
         tracing::dispatcher::set_global_default(dispatch).unwrap();
         rig
     }
+
+    /// As `start_with`, where the file holds the worker up from the start, until the sender is dropped.
+    pub fn start_stalled(self, options: impl FnOnce(Builder) -> Builder) -> (mpsc::Sender<()>, Rig) {
+        let (release, wait) = mpsc::channel();
+        let (dispatch, rig) = Rig::with_path(self.extension(), |builder, path| {
+            let writer = Writer::new(std::fs::File::create(path).unwrap(), Format::of_path(path));
+            self.build(options(builder.with_sink(Stalled(writer, wait))))
+        });
+        tracing::dispatcher::set_global_default(dispatch).unwrap();
+        (release, rig)
+    }
+}
+
+/// A sink that takes nothing until the sender is dropped.
+pub struct Stalled<S>(pub S, pub mpsc::Receiver<()>);
+
+impl<S: Sink> Sink for Stalled<S> {
+    fn write(&mut self, record: &Record<'_>) -> std::io::Result<()> {
+        let _ = self.1.recv();
+        self.0.write(record)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
 }
 
 pub struct Rig {
     pub clock: ManualClock,
     pub guard: Guard,
     pub path: PathBuf,
-    folder: tempfile::TempDir,
+    pub folder: tempfile::TempDir,
 }
 
 impl Rig {
     pub fn new<T>(extension: &str, build: impl FnOnce(Builder) -> (T, Guard)) -> (T, Rig) {
+        Rig::with_path(extension, |builder, path| build(builder.with_file(path)))
+    }
+
+    fn with_path<T>(extension: &str, build: impl FnOnce(Builder, &Path) -> (T, Guard)) -> (T, Rig) {
         let (clock, folder) = (ManualClock::new(), tempfile::tempdir().unwrap());
         let path = folder.path().join(format!("test.{extension}"));
         let (built, guard) = build(
-            tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000)).with_file(&path),
+            tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000)), &path,
         );
         (built, Rig { clock, guard, path, folder })
     }

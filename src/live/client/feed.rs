@@ -24,6 +24,7 @@ struct Output {
     epoch: Option<u64>,
     wanted: Option<u64>,
     has_room: bool,
+    has_finished: bool,
     thinner: Thinner,
     /// Since the last chunk.
     records: u64,
@@ -42,7 +43,7 @@ impl Output {
         self.writer.flush()?;
         let chunk = Chunk { bytes: take(self.writer.output()), records: take(&mut self.records) };
         let lost = self.thinner.lost - replace(&mut self.counted_loss, self.thinner.lost);
-        (self.wanted, self.has_room) = outbox.put(self.epoch, chunk, lost);
+        (self.wanted, self.has_room) = outbox.put(self.epoch, chunk, lost, self.has_finished);
         Ok(())
     }
 }
@@ -50,7 +51,16 @@ impl Output {
 impl Feed {
     pub(super) fn new(outbox: Arc<Outbox>) -> Feed {
         let (writer, thinner) = (Writer::for_live_link(Vec::new()), Thinner::default());
-        let out = Output { writer, epoch: None, wanted: None, has_room: true, thinner, records: 0, counted_loss: 0 };
+        let out = Output {
+            writer,
+            epoch: None,
+            wanted: None,
+            has_room: true,
+            has_finished: false,
+            thinner,
+            records: 0,
+            counted_loss: 0,
+        };
         Feed { outbox, checkpoint: Checkpoint::default(), out, is_in_round: false }
     }
 
@@ -78,6 +88,7 @@ impl Sink for Feed {
             self.hand_over()?;
         }
         self.checkpoint.follow(record);
+        self.out.has_finished = matches!(record, Record::Finish { .. });
         if self.out.epoch.is_some() { self.out.write(record) } else { Ok(()) }
     }
 

@@ -85,7 +85,7 @@ impl<'a, C: CounterSource> Connection<'a, C> {
             }
             let wait = self.make_packets();
             self.socket.set_timeout(wait)?;
-            let is_busy = self.write()?;
+            let is_busy = self.write(false)?;
             self.read(is_busy)?;
         }
         if self.session.is_acknowledged { self.say_farewell() } else { Ok(()) }
@@ -115,10 +115,10 @@ impl<'a, C: CounterSource> Connection<'a, C> {
     }
 
     /// Makes one write, and says whether there was anything to write. Answers go before the timeline.
-    fn write(&mut self) -> io::Result<bool> {
+    fn write(&mut self, is_ending: bool) -> io::Result<bool> {
         if self.sent == self.sending.bytes.len() {
             let answers = Some(std::mem::take(&mut self.session.output)).filter(|bytes| !bytes.is_empty());
-            let next = answers.map(|bytes| Chunk { bytes, records: 0 }).or_else(|| self.link.outbox.take());
+            let next = answers.map(|bytes| Chunk { bytes, records: 0 }).or_else(|| self.link.outbox.take(is_ending));
             let Some(next) = next else { return Ok(false) };
             // They count as lost until all of them are out, whenever the run ends.
             self.link.outbox.count(|summary| summary.lost_records += next.records);
@@ -171,7 +171,7 @@ impl<'a, C: CounterSource> Connection<'a, C> {
             self.session.capture(self.link.counters.sample(), true);
         }
         self.socket.set_timeout(TICK)?;
-        while !self.link.outbox.is_closed() && self.write()? {}
+        while !self.link.outbox.is_closed() && self.write(true)? {}
         // Closing with commands unread would reset a TCP connection, and could cost the server what it has not read.
         self.socket.end_writing()?;
         let started = Instant::now();

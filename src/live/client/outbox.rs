@@ -56,10 +56,10 @@ impl Outbox {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes a chunk of this epoch, and the count of records that were left out of it.
+    /// Takes a chunk of this epoch, and the count of records that were left out of it. The last has the end mark.
     ///
     /// Gives the epoch that is wanted now, if any is, and whether there is room.
-    pub(super) fn put(&self, epoch: Option<u64>, chunk: Chunk, lost: u64) -> (Option<u64>, bool) {
+    pub(super) fn put(&self, epoch: Option<u64>, chunk: Chunk, lost: u64, is_last: bool) -> (Option<u64>, bool) {
         let mut state = self.lock();
         let wanted = (state.timeline != Timeline::Off && !state.is_closed).then_some(state.epoch);
         if wanted.is_some() && wanted == epoch {
@@ -67,7 +67,8 @@ impl Outbox {
             state.bytes += chunk.bytes.len();
             state.chunks.extend((!chunk.bytes.is_empty()).then_some(chunk));
         }
-        (wanted, state.bytes < BUDGET)
+        state.is_complete |= is_last;
+        (wanted.filter(|_| !is_last), state.bytes < BUDGET)
     }
 
     /// No more chunks will come.
@@ -93,9 +94,11 @@ impl Outbox {
         self.lock().bytes > 2 * BUDGET
     }
 
-    pub(super) fn take(&self) -> Option<Chunk> {
+    /// Nothing may follow the end mark, so once that has come, only a link that `is_ending` gets any.
+    pub(super) fn take(&self, is_ending: bool) -> Option<Chunk> {
         let state = &mut *self.lock();
-        let chunk = (state.timeline == Timeline::On).then(|| state.chunks.pop_front())??;
+        let chunk = (state.timeline == Timeline::On && (is_ending || !state.is_complete))
+            .then(|| state.chunks.pop_front())??;
         state.bytes -= chunk.bytes.len();
         Some(chunk)
     }

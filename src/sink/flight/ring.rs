@@ -77,7 +77,7 @@ impl Tape {
 
     #[inline]
     pub(super) fn write(&mut self, record: &Record<'_>, checkpoint: &mut Checkpoint) -> io::Result<()> {
-        let time = record.time().unwrap_or_default().max(self.end);
+        let time = checkpoint.time_with(record);
         match record {
             Record::Process(_) => return (checkpoint.follow(record), self.start_segment(checkpoint, time)).1,
             // A dump gets fresh ones, and its own end.

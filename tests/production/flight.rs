@@ -1,0 +1,148 @@
+//! The flight recorder, and what makes it dump.
+
+use std::path::PathBuf;
+
+use tracing::field::Empty;
+use tracing::{error, info_span};
+use tracing_timeline::{Builder, Error, Guard, ManualClock};
+
+use crate::support::{Actor, Way, figures, ms, timeline};
+use crate::{each_way, files, joined, noise, open_names};
+
+/// A recorder with no other output.
+struct Flight {
+    clock: ManualClock,
+    guard: Guard,
+    folder: tempfile::TempDir,
+}
+
+impl Flight {
+    fn start(way: Way, options: impl FnOnce(Builder) -> Builder) -> Flight {
+        let (clock, folder) = (ManualClock::new(), tempfile::tempdir().unwrap());
+        let builder = tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000));
+        let builder = builder.with_dump_file(folder.path().join(format!("dump.{}", way.extension())));
+        let (dispatch, guard) = way.build(options(builder));
+        tracing::dispatcher::set_global_default(dispatch).unwrap();
+        Flight { clock, guard, folder }
+    }
+
+    fn call(&self, n: u64, millis: u64) {
+        info_span!("call", n, text = noise(n)).in_scope(|| self.clock.advance(ms(millis)));
+    }
+
+    /// The automatic dumps so far. A hang is found by the second flush.
+    fn dumps(&self) -> Vec<PathBuf> {
+        self.guard.flush().and_then(|_| self.guard.flush()).unwrap().dumps.written
+    }
+}
+
+each_way! {
+    fn a_dump_has_the_last_bytes_and_what_is_still_open(way) {
+        let flight = Flight::start(way, |builder| builder.with_flight_recorder(32 << 10));
+        let main = info_span!("main", user = "a", step = Empty).entered();
+        let _waiting = info_span!("waiting", id = 7);
+        main.record("step", 1);
+        (0..5000).for_each(|n| flight.call(n, 1));
+        assert!(flight.dumps().is_empty() && files(flight.folder.path(), "").is_empty());
+
+        let path = flight.guard.dump(flight.folder.path().join("{pid}.timelinez")).unwrap();
+        let (run, lines, _) = timeline::read(&path);
+        assert!(run.complete && (4 << 10..34 << 10).contains(&path.metadata().unwrap().len()));
+        assert_eq!(open_names(&run), ["main user=a step=1", "waiting id=7"]);
+        let calls = figures(&run.replayed, "call").calls();
+        assert!((300..2500).contains(&calls) && figures(run.snapshot(), "call").calls() == 5000, "{calls}");
+        assert_eq!((lines.last().unwrap().as_str(), run.replayed.lost_records), ("end call @5000000000", 0));
+
+        // Two dumps that overlap count no call twice.
+        (0..100).for_each(|n| flight.call(n, 1));
+        let later = flight.guard.dump(flight.folder.path().join("later.timeline")).unwrap();
+        assert_eq!(figures(&joined(&[later, path]).0.replayed, "call").calls(), calls + 100);
+    }
+
+    fn a_window_keeps_the_last_seconds(way) {
+        let flight = Flight::start(way, |builder| builder.with_flight_window(ms(800)));
+        let calls = || {
+            let (run, ..) = timeline::read(&flight.guard.dump(flight.folder.path().join("a.timelinez")).unwrap());
+            run.replayed.section("call").map_or(0, |call| call.figures.calls())
+        };
+        (0..300).for_each(|n| flight.call(n, 10));
+        assert!((80..=92).contains(&calls()), "{}", calls());
+        flight.clock.advance(ms(5000));
+        assert!(calls() <= 12);
+    }
+
+    fn slow_calls_dump_within_the_limits(way) {
+        let flight = Flight::start(way, |builder| {
+            builder.with_dump_on_slow(ms(50)).with_dump_sections(["call"]).with_dump_interval(ms(1000)).with_dump_limit(2)
+        });
+        info_span!("other").in_scope(|| flight.clock.advance(ms(500)));
+        flight.call(0, 50);
+        assert!(flight.dumps().is_empty());
+        for (n, millis) in [(1, 51), (2, 60), (3, 2000), (4, 2000)] {
+            flight.call(n, millis);
+        }
+        let summary = flight.guard.finish().unwrap().dumps;
+        let last = |path: &PathBuf| timeline::read(path).1.pop().unwrap();
+        let ends: Vec<String> = files(flight.folder.path(), "dump.").iter().map(last).collect();
+        assert!(summary.written.len() == 2 && summary.skipped == 2 && ends.len() == 2);
+        assert!(ends.contains(&"end call @601000000".into()) && ends.contains(&"end call @2661000000".into()), "{ends:?}");
+    } stderr |text| assert!(text.lines().count() == 2 && text.contains(", because `call` took 51.0 ms."), "{text}");
+
+    fn a_hang_dumps_once_but_a_background_child_is_none(way) {
+        let flight = Flight::start(way, |builder| {
+            builder.with_dump_on_hang(ms(100)).with_dump_sections(["request"]).with_dump_interval(ms(0))
+        });
+        let (other, request) = (Actor::new(), |id: u32| info_span!("request", id));
+        let background = request(1).in_scope(|| info_span!("task"));
+        other.enter(&background);
+        flight.clock.advance(ms(500));
+        assert!(flight.dumps().is_empty());
+
+        // As a future that waits for ever within another.
+        let waiting = request(2);
+        let _query = waiting.in_scope(|| info_span!("query").entered().exit());
+        flight.clock.advance(ms(100));
+        assert!(flight.dumps().is_empty());
+        flight.clock.advance(ms(50));
+        assert_eq!(open_names(&timeline::read(&flight.dumps()[0]).0)[2..], ["request id=2", "query"]);
+        flight.clock.advance(ms(500));
+        assert_eq!(flight.dumps().len(), 1);
+
+        // As a thread that is stuck.
+        let _stuck = request(3).entered();
+        let _child = info_span!("task");
+        flight.clock.advance(ms(101));
+        assert_eq!(flight.dumps().len(), 2);
+    } stderr |text| assert!(text.contains("because `request` has been open for 150 ms."), "{text}");
+
+    fn an_error_and_a_caught_panic_dump_the_spans_around_them(way) {
+        let flight = Flight::start(way, |builder| {
+            builder.with_dump_on_error(true).with_dump_on_panic(true).with_dump_interval(ms(0))
+        });
+        info_span!("load", id = 1).in_scope(|| (tracing::warn!("odd"), error!("no such row")));
+        assert_eq!(open_names(&timeline::read(&flight.dumps()[0]).0), ["load id=1"]);
+        assert!(std::panic::catch_unwind(|| info_span!("parse", id = 2).in_scope(|| panic!("bad {}", "input"))).is_err());
+        let (run, lines, _) = timeline::read(&flight.dumps()[1]);
+        assert_eq!(open_names(&run), ["parse id=2"]);
+        assert!(lines.last().unwrap().starts_with(r#"add (panic)<parse @0 message=Str("bad input") location="#));
+    }
+
+    fn a_dump_that_cannot_be_written_is_reported(way) {
+        let flight = Flight::start(way, |builder| builder.with_dump_on_error(true));
+        std::fs::remove_dir(flight.folder.path()).unwrap();
+        error!("failed");
+        assert!(matches!(flight.guard.dump(flight.folder.path().join("a")), Err(Error::Create { .. })));
+        assert!(flight.guard.finish().unwrap_err().to_string().starts_with("cannot write to a dump: "));
+    } stderr |text| assert!(text.lines().count() == 1 && text.contains("cannot write a dump"), "{text}");
+}
+
+#[test]
+fn mistakes_are_errors() {
+    let (_layer, guard) = tracing_timeline::builder().build().unwrap();
+    assert!(matches!(guard.dump("never.timeline"), Err(Error::NoFlightRecorder)));
+    let gone = tempfile::tempdir().unwrap().path().join("dump.timelinez");
+    assert!(matches!(
+        tracing_timeline::builder().with_dump_file(gone).with_dump_on_panic(true).build(),
+        Err(Error::Create { .. })
+    ));
+}

@@ -1,0 +1,111 @@
+//! Files that rotate, and one that reaches its size limit.
+
+use std::path::PathBuf;
+
+use tracing::field::Empty;
+use tracing::{info, info_span};
+use tracing_timeline::capture::{Format, RunFiles, Writer};
+use tracing_timeline::record::Sink;
+use tracing_timeline::stats::Replay;
+
+use crate::support::{Actor, Rig, figures, ms, timeline};
+use crate::{each_way, files, joined, noise, open_names};
+
+/// Calls of every shape, of which some are open wherever a file ends.
+fn work(rig: &Rig, calls: u64) {
+    let (main, other) = (info_span!("main", step = Empty).entered(), Actor::new());
+    for n in 0..calls {
+        let task = info_span!("task", text = noise(n));
+        other.enter(&task);
+        info_span!("call", n).in_scope(|| (rig.work(ms(1)), info!(monotonic_counter.rows = 2, "done")));
+        other.exit(&task);
+        main.record("step", n);
+    }
+}
+
+fn finish(rig: Rig) -> (tracing_timeline::Snapshot, Vec<PathBuf>, tempfile::TempDir) {
+    let handle = rig.guard.handle();
+    assert_eq!(rig.guard.finish().unwrap().lost_records, 0);
+    (handle.snapshot(), files(rig.folder.path(), "test."), rig.folder)
+}
+
+fn size(paths: &[PathBuf]) -> u64 {
+    paths.iter().map(|path| path.metadata().unwrap().len()).sum()
+}
+
+each_way! {
+    fn each_file_stands_alone_and_the_set_is_what_one_file_would_be(way) {
+        let (whole, limit) = (tempfile::NamedTempFile::new().unwrap(), if way.extension() == "timeline" { 64 << 10 } else { 4 << 10 });
+        let sink = Writer::new(whole.reopen().unwrap(), Format::Compact);
+        let rig = way.start_with(|builder| builder.with_rotation_size(limit).with_sink(sink));
+        work(&rig, 500);
+        let (live, mut paths, _folder) = finish(rig);
+        assert!(paths.len() > 4 && paths[0].ends_with(format!("test.000001.{}", way.extension())), "{paths:?}");
+
+        let mut calls = 0;
+        for (path, is_last) in paths.iter().map(|path| (path, Some(path) == paths.last())) {
+            let (run, ..) = timeline::read(path);
+            calls += run.replayed.section("call").map_or(0, |call| call.figures.calls());
+            assert!(run.complete && (is_last || open_names(&run)[0].starts_with("main step=")));
+            assert!(is_last || size(std::slice::from_ref(path)).abs_diff(limit) < limit / 8, "{path:?}");
+        }
+        // In any order, and with one twice.
+        paths.extend([paths[1].clone()]);
+        paths.reverse();
+        let ((set, lines, _), (one, expected, _)) = (joined(&paths), timeline::read(whole.path()));
+        assert_eq!((calls, lines, set.snapshot(), set.complete), (500, expected, &live, true));
+        assert_eq!((set.replayed, set.open_calls), (one.replayed, vec![]));
+    }
+
+    fn a_missing_file_is_counted_as_lost(way) {
+        let rig = way.start_with(|builder| builder.with_rotation_interval(ms(100)));
+        work(&rig, 450);
+        let (live, mut paths, _folder) = finish(rig);
+        let (count, all) = (paths.len(), joined(&paths).2);
+        paths.remove(2);
+        let mut replay = Replay::new();
+        assert!(RunFiles::group(&paths)[0].try_for_each(|record| replay.write(record)).unwrap().is_empty());
+        let run = replay.finish();
+        assert_eq!((count, figures(&run.replayed, "call").calls(), &run.snapshot().sections), (5, 350, &live.sections));
+        assert!(run.replayed.lost_records.abs_diff(all / 450 * 100) < 10);
+        // What ended in the missing file stays open, and what went on through it ends.
+        assert_eq!((run.open_calls.len(), figures(&run.replayed, "main").wall.sum()), (2, ms(450)));
+    }
+
+    fn the_oldest_of_our_own_files_make_room_and_no_others(way) {
+        let rig = way.start_with(|builder| builder.with_rotation_size(16 << 10).with_size_limit(64 << 10));
+        let name = |number: u32| rig.path.with_extension(format!("{number:06}.{}", way.extension()));
+        let foreign = [name(0), name(3), rig.path.clone(), name(1)];
+        foreign[..3].iter().for_each(|path| std::fs::write(path, "mine").unwrap());
+        // Somebody takes the first file away, and puts another there.
+        std::fs::rename(name(1), rig.path.with_file_name("kept")).unwrap();
+        std::fs::write(name(1), "mine").unwrap();
+        work(&rig, if way.extension() == "timeline" { 300 } else { 3000 });
+        let (live, mut paths, _folder) = finish(rig);
+        assert!(foreign.iter().all(|path| std::fs::read(path).unwrap() == b"mine"));
+        paths.retain(|path| !foreign.contains(path));
+        assert!((32 << 10..70 << 10).contains(&size(&paths)), "{}", size(&paths));
+        let (run, ..) = joined(&paths);
+        assert!(run.snapshot() == &live && run.process.unwrap().part.unwrap().position > 0);
+    }
+
+    fn a_single_file_stops_its_timeline_at_the_limit_and_gets_its_statistics(way) {
+        let rig = way.start_with(|builder| builder.with_size_limit(16 << 10));
+        work(&rig, 2000);
+        let outcome = rig.finish_unchecked();
+        assert!((15 << 10..24 << 10).contains(&outcome.path.metadata().unwrap().len()));
+        assert_eq!((&outcome.run.snapshot().sections, outcome.run.open_calls.len()), (&outcome.live.sections, 0));
+        assert_eq!(outcome.summary.written_records + outcome.summary.lost_records, 2 + 2000 * 8);
+        assert_eq!(outcome.run.replayed.counter("rows").unwrap().value, 4000.into());
+        assert!(outcome.run.snapshot().to_string().contains("at a file's size limit"));
+    } stderr |text| assert!(text.lines().count() == 1 && text.contains("has reached its size limit of 16384 bytes"), "{text}");
+}
+
+#[test]
+fn a_second_run_numbers_its_files_after_the_first() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("app.000041.timelinez"), "").unwrap();
+    let builder = tracing_timeline::builder().with_file(folder.path().join("app.timelinez"));
+    drop(builder.with_rotation_size(1 << 20).build().unwrap());
+    assert!(files(folder.path(), "app")[1].ends_with("app.000042.timelinez"));
+}
