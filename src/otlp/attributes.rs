@@ -129,7 +129,7 @@ impl Row {
     }
 
     /// As `offer`, for each of `ours`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer_all(&mut self, ours: &Row, rules: Rules) {
         let may_clash = self.keys.iter().zip(ours.keys).any(|(a, b)| a & b != 0);
         if !may_clash && ours.count <= rules.count - self.count {
@@ -137,6 +137,11 @@ impl Row {
             self.count += ours.count;
             return self.keys.iter_mut().zip(ours.keys).for_each(|(a, b)| *a |= b);
         }
+        self.offer_each(ours, rules);
+    }
+
+    #[inline(never)]
+    fn offer_each(&mut self, ours: &Row, rules: Rules) {
         let mut rest = &ours.bytes[..];
         while let Some((key, attribute)) = take_attribute(&mut rest) {
             if self.find(key).is_none() {
@@ -147,6 +152,7 @@ impl Row {
     }
 
     /// A whole number that OTLP's signed 64 bits cannot hold becomes its digits.
+    #[inline]
     pub(super) fn set_field(&mut self, field: &Field<'_>, rules: Rules) {
         let exact = match field.value {
             Value::Bool(value) => Some(Any::Bool(value)),

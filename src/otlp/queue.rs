@@ -49,7 +49,18 @@ struct Line {
     counts: Counts,
     /// Nothing is delivered any more, and what comes is dropped.
     is_closed: bool,
+    /// Whether the last attempt has failed.
+    is_failing: bool,
     has_warned: bool,
+}
+
+impl Line {
+    /// A failure of the collector that goes on explains a loss better than `cause` does.
+    fn count_dropped(&mut self, items: u64, cause: &str) -> String {
+        self.counts.dropped += items;
+        self.counts.problem.take_if(|_| !self.is_failing);
+        self.counts.problem.get_or_insert_with(|| cause.to_owned()).clone()
+    }
 }
 
 #[derive(Default)]
@@ -107,7 +118,12 @@ impl Queue {
         lock(&self.state).threads += 1;
         let running = Running(self.clone(), signals);
         let thread = std::thread::Builder::new().name("tracing-otlp".into());
-        thread.spawn(move || muted(move || (work(&running.0), drop(running)).0)).map(drop)
+        let run = move || {
+            os::block_broken_pipe_signal();
+            work(&running.0);
+            drop(running);
+        };
+        thread.spawn(|| muted(run)).map(drop)
     }
 
     #[inline]
@@ -134,13 +150,11 @@ impl Queue {
         self.changed.notify_all();
     }
 
-    /// Counts items that never got into a request. A failure of the collector explains that better than `cause` does.
+    /// Counts items that never got into a request.
     pub(super) fn count_dropped(&self, signal: Signal, items: u64, cause: &str) {
         let mut state = lock(&self.state);
-        let counts = &mut state.lines[signal].counts;
-        counts.dropped += items;
-        counts.problem.get_or_insert_with(|| cause.to_owned());
-        self.warn(state, signal, cause);
+        let problem = state.lines[signal].count_dropped(items, cause);
+        self.warn(state, signal, &problem);
     }
 
     /// The request to deliver. It stays until it is settled.
@@ -164,7 +178,8 @@ impl Queue {
     /// An attempt has failed, and there will be another.
     pub(super) fn note_failure(&self, signal: Signal, problem: &str, is_lasting: bool) {
         let mut state = lock(&self.state);
-        state.lines[signal].counts.problem = Some(problem.to_owned());
+        let line = &mut state.lines[signal];
+        (line.counts.problem, line.is_failing) = (Some(problem.to_owned()), true);
         if is_lasting {
             self.warn(state, signal, &format!("{problem}; trying on"));
         }
@@ -186,6 +201,7 @@ impl Queue {
         line.counts.accepted += batch.items - rejected - dropped;
         line.counts.rejected += rejected;
         line.counts.dropped += dropped;
+        line.is_failing = dropped > 0;
         self.changed.notify_all();
         if let Some(problem) = outcome.problem {
             line.counts.problem = Some(problem.clone());
@@ -201,9 +217,8 @@ impl Queue {
         line.settled += std::mem::take(&mut line.batches).len() as u64;
         self.bytes[signal].store(0, Relaxed);
         self.changed.notify_all();
-        if line.counts.pending > 0 {
-            line.counts.dropped += std::mem::take(&mut line.counts.pending);
-            let problem = line.counts.problem.get_or_insert_with(|| cause.to_owned()).clone();
+        if let pending @ 1.. = std::mem::take(&mut line.counts.pending) {
+            let problem = line.count_dropped(pending, cause);
             self.warn(state, signal, &problem);
         }
     }

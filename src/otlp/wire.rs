@@ -46,23 +46,8 @@ pub(super) trait Put {
         self.bytes(field, value.as_bytes());
     }
 
-    /// A `KeyValue`.
-    #[inline]
-    fn attribute(&mut self, field: u64, key: &str, value: Any<'_>) {
-        self.message(field, |out| {
-            out.text(1, key);
-            out.message(2, |out| match value {
-                Any::Text(text) => out.text(1, text),
-                Any::Bool(value) => out.number(2, value.into()),
-                Any::Int(value) => out.number(3, value as u64),
-                Any::Double(value) => out.double(4, value),
-                Any::Texts(texts) => {
-                    out.message(5, |out| texts.iter().for_each(|text| out.message(1, |out| out.text(1, text))));
-                }
-                Any::Bytes(bytes) => out.bytes(7, bytes),
-            });
-        });
-    }
+    /// A `KeyValue`, in a field below 16.
+    fn attribute(&mut self, field: u64, key: &str, value: Any<'_>);
 }
 
 /// Where the content of an open message starts.
@@ -106,17 +91,59 @@ impl Put for Vec<u8> {
         }
     }
 
+    /// Most are short numbers or texts, whose lengths are known beforehand and take a byte each.
+    #[inline(always)]
+    fn attribute(&mut self, field: u64, key: &str, value: Any<'_>) {
+        let (tag, len) = match value {
+            Any::Int(number) => (3 << 3 | VARINT, (number as u64 | 1).ilog2() as usize / 7 + 1),
+            Any::Text(text) => (1 << 3 | SIZED, text.len() + 1),
+            _ => (0, 0x80),
+        };
+        let whole @ ..0x80 = 2 + key.len() + 3 + len else { return put_any_attribute(self, field, key, value) };
+        self.extend_from_slice(
+            &[field << 3 | SIZED, whole as u64, 1 << 3 | SIZED, key.len() as u64].map(|byte| byte as u8),
+        );
+        self.extend_from_slice(key.as_bytes());
+        let head = [2 << 3 | SIZED, len as u64 + 1, tag, len as u64 - 1].map(|byte| byte as u8);
+        if let Any::Text(text) = value {
+            self.extend_from_slice(&head);
+            self.extend_from_slice(text.as_bytes());
+        } else if let Any::Int(number) = value {
+            self.extend_from_slice(&head[..3]);
+            varint::put(self, number as u64);
+        }
+    }
+
+    #[inline(always)]
     fn open(&mut self, field: u64) -> Opened {
         varint::put(self, field << 3 | SIZED);
         self.extend_from_slice(&[0; 4]);
         Opened(self.len())
     }
 
+    #[inline(always)]
     fn close(&mut self, Opened(start): Opened) {
         let len = self.len() - start;
         let parts = [len | 0x80, len >> 7 | 0x80, len >> 14 | 0x80, len >> 21];
         self[start - 4..start].copy_from_slice(&parts.map(|part| part as u8));
     }
+}
+
+#[inline(never)]
+fn put_any_attribute(out: &mut Vec<u8>, field: u64, key: &str, value: Any<'_>) {
+    out.message(field, |out| {
+        out.text(1, key);
+        out.message(2, |out| match value {
+            Any::Text(text) => out.text(1, text),
+            Any::Bool(value) => out.number(2, value.into()),
+            Any::Int(value) => out.number(3, value as u64),
+            Any::Double(value) => out.double(4, value),
+            Any::Texts(texts) => {
+                out.message(5, |out| texts.iter().for_each(|text| out.message(1, |out| out.text(1, text))));
+            }
+            Any::Bytes(bytes) => out.bytes(7, bytes),
+        });
+    });
 }
 
 /// Makes room for the length of the message from `start` on, which has one byte and needs more.
@@ -146,6 +173,19 @@ mod tests {
     use prost::Message;
 
     use super::*;
+
+    #[test]
+    fn numbers_of_every_width_are_what_prost_writes() {
+        for (number, len) in
+            (0..64).flat_map(|bit| [1i64 << bit, (1i64 << bit).wrapping_sub(1)]).zip((108..124).cycle())
+        {
+            let (key, mut out) = ("k".repeat(len), Vec::new());
+            out.attribute(1, &key, Any::Int(number));
+            let list = KeyValueList::decode(&out[..]).unwrap();
+            assert_eq!(list.values[0].value.as_ref().unwrap().value, Some(any_value::Value::IntValue(number)));
+            assert_eq!((&list.values[0].key, list.encode_to_vec()), (&key, out));
+        }
+    }
 
     #[test]
     fn messages_of_every_width_are_what_prost_writes() {

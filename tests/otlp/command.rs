@@ -76,6 +76,25 @@ own_process! {
         assert!(calls.contains(&("section.name='call'".into(), 3.0)), "{calls:?}");
     }
 
+    fn a_capture_of_arm_nn_starts_now() {
+        let (collector, before) = (Collector::http(), std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
+        let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/armnn/basic.c2s.bin");
+        let (code, _, err) = outcome(&mut export(Path::new(capture), &collector.url()));
+        assert!(code == 0 && err.contains("it was sent as if it started now"), "{err}");
+        let spans = collector.spans();
+        assert!(spans.iter().any(|span| !span.parent_span_id.is_empty()));
+        assert!(spans.iter().all(|span| span.start_time_unix_nano >= before));
+    }
+
+    fn the_port_of_the_other_protocol_gets_a_hint() {
+        let ([capture, _], _folder) = capture(1);
+        for (served, used, hint) in [(Protocol::Grpc, "http", "HTTP"), (Protocol::HttpProtobuf, "grpc", "gRPC")] {
+            let url = Collector::start(served, None).url();
+            let (code, _, err) = outcome(export(&capture, &url).args(["--protocol", used, "--retry-limit", "0s"]));
+            assert!(code == 2 && err.contains(&format!("; does this port take {hint} without TLS?")), "{err}");
+        }
+    }
+
     fn it_fails_if_anything_was_not_accepted() {
         let (([capture, _], _folder), collector) = (capture(30_000), Collector::http());
         collector.inbox().script.push_back(Answer::Partial(2));

@@ -6,6 +6,8 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use tracing::field::Empty;
 use tracing::{error, info, info_span, warn};
 use tracing_timeline::otlp::Exporter;
+use tracing_timeline::profiler::{EventType, Profiler};
+use tracing_timeline::record::Sampler;
 
 use crate::collector::Collector;
 use crate::support::{Actor, enter, exit, ms};
@@ -71,7 +73,7 @@ each_way! {
             way.start_with(|builder| builder.with_flush_timeout(crate::PATIENCE).with_otlp(collector.config())),
             Actor::new(),
         );
-        // queued 2 │ entered twice 3 │ on two threads 5 │ idle 7 │ on the other 11 │ closed 13 later
+        // queued 2 │ entered twice 3 │ on two threads 5 │ on the other alone 1 │ idle 7 │ on the other 11 │ closed 13 later
         let task = info_span!("task");
         rig.work(ms(2));
         enter(&task);
@@ -81,6 +83,7 @@ each_way! {
         actor.enter(&task);
         rig.work(ms(5));
         exit(&task);
+        rig.work(ms(1));
         actor.exit(&task);
         rig.work(ms(7));
         actor.enter(&task);
@@ -93,8 +96,8 @@ each_way! {
         drop(never);
 
         let outcome = rig.finish();
-        assert_eq!(outcome.times("task"), (1, [28, 24, 24, 9]));
-        assert_eq!([times(&collector.span("task")), times(&collector.span("never entered"))], [[28, 24, 9], [4, 0, 4]]);
+        assert_eq!(outcome.times("task"), (1, [29, 25, 25, 9]));
+        assert_eq!([times(&collector.span("task")), times(&collector.span("never entered"))], [[29, 25, 9], [4, 0, 4]]);
     }
 }
 
@@ -175,6 +178,31 @@ own_process! {
         program.finish();
         let main = collector.span("main");
         assert_eq!((times(&main), &*fields(&main.attributes)), ([2, 2, 0], "n=1 timeline.unfinished=true"));
+    }
+
+    fn calls_made_by_hand_are_spans_in_any_order() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config().with_sampler(Sampler::ratio(0.0)).with_keep_errors(true));
+        let profiler = program.guard.profiler();
+        let invoke = profiler.begin_event("invoke", EventType::Default, 0, 0);
+        program.clock.advance(ms(5));
+        profiler.add_elapsed_event("gpu", EventType::DelegateOperatorInvoke, ms(3), 7, 0);
+        let late = info_span!("late");
+        profiler.end_event(invoke);
+        late.in_scope(|| (program.clock.advance(ms(2)), error!("failed")));
+        drop(late);
+        let snapshot = program.guard.snapshot();
+        program.finish();
+
+        let spans = ["invoke", "gpu", "late"].map(|name| collector.span(name));
+        for span in &spans {
+            let figures = crate::support::figures(&snapshot, &span.name);
+            assert_eq!(times(span).map(ms), [figures.wall.sum(), figures.busy, figures.idle], "{}", span.name);
+        }
+        let [invoke, gpu, late] = spans;
+        assert_eq!([&gpu.parent_span_id, &late.parent_span_id], [&invoke.span_id; 2]);
+        assert_eq!((gpu.start_time_unix_nano - invoke.start_time_unix_nano, times(&gpu)[0]), (2_000_000, 3));
+        assert_eq!(fields(&gpu.attributes), "timeline.meta1=7 timeline.type='delegate_operator_invoke'");
     }
 
     fn an_exporter_works_as_a_plain_sink() {

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tracing_timeline::otlp::{self, Config, Exporter, Temporality};
-use tracing_timeline::record::{Record, Sampler, Sink};
+use tracing_timeline::record::{Record, Sampler, Sink, Timestamp};
 
 use crate::input::Input;
 use crate::{Failure, tell};
@@ -103,6 +103,10 @@ fn config(args: &Args) -> Result<Config, Failure> {
     Ok(with(config, args.delta.then_some(Temporality::Delta), Config::with_temporality))
 }
 
+fn clock_time(time: Timestamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(time.as_nanos())
+}
+
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let (input, config) = (Input(&args.input), config(args)?);
     if !config.is_enabled() {
@@ -116,15 +120,26 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         message => Failure::input(message),
     };
     let (mut exporter, mut lost) = (Exporter::for_replay(config).map_err(refused)?, 0);
+    let mut is_moved = false;
     let ending = input.each_record(|record| {
-        if let Record::Lost { total, .. } = *record {
-            lost = total;
+        match *record {
+            Record::Lost { total, .. } => lost = total,
+            // Arm NN's own captures do not say when they were made, and backends drop what is dated 1970.
+            Record::Process(process) if process.start_time == clock_time(process.start) => {
+                let mut process = process.clone();
+                (process.start_time, is_moved) = (SystemTime::now(), true);
+                return exporter.write(&Record::Process(&process));
+            }
+            _ => {}
         }
         exporter.write(record)
     })?;
     let delivery = exporter.finish();
 
     ending.warning.iter().for_each(|warning| tell(warning));
+    if is_moved {
+        tell(&input.error("it has no time of day, so it was sent as if it started now"));
+    }
     if lost > 0 {
         tell(&input.error(format_args!("{lost} records were lost when it was made, so some spans are missing")));
     }

@@ -3,7 +3,9 @@
 mod content;
 mod outlet;
 mod span;
+mod spares;
 mod tail;
+mod times;
 
 use std::sync::Arc;
 
@@ -11,7 +13,9 @@ use content::{Content, Room, Site};
 use foldhash::HashMap;
 use outlet::Outlet;
 use span::{Above, Fate, Span, Trace};
+use spares::Spares;
 use tail::Tail;
+use times::Times;
 
 use super::Config;
 use super::attributes::{Row, label};
@@ -23,9 +27,6 @@ use crate::record::{CallId, CallMap, Fields, Parent, Process, Record, Sampler, T
 
 /// The most bytes of events and links in all open spans together.
 const MOST_OPEN_BYTES: usize = 64 << 20;
-/// The memory of ended spans serves the next ones, up to this many of up to this size.
-const MOST_SPARES: usize = 1024;
-const LARGEST_SPARE: usize = 4 << 10;
 /// A child keeps its parent's way of telling the time unless the wall clock has moved this far from it, so that a
 /// request's spans nest exactly, and those under a span that stays open for days are still on time.
 const TOLERATED_DRIFT: u64 = 10_000_000;
@@ -40,11 +41,9 @@ pub(super) struct Spans {
     sections: Vec<Site>,
     events: Vec<Site>,
     threads: HashMap<ThreadId, Arc<Row>>,
-    keys: Vec<Arc<str>>,
-    open: CallMap<Box<Span>>,
+    open: CallMap<(Times, Box<Span>)>,
     open_bytes: usize,
-    #[allow(clippy::vec_box, reason = "they move to `open` and back")]
-    spares: Vec<Box<Span>>,
+    spares: Spares,
     scratch: Row,
     tail: Tail,
     outlet: Outlet,
@@ -61,10 +60,9 @@ impl Spans {
             sections: Vec::new(),
             events: Vec::new(),
             threads: HashMap::default(),
-            keys: Vec::new(),
             open: CallMap::default(),
             open_bytes: 0,
-            spares: Vec::new(),
+            spares: Spares::default(),
             scratch: Row::default(),
             tail: Tail::new(config),
             outlet: Outlet::new(request, config),
@@ -77,27 +75,27 @@ impl Spans {
         self.latest = self.latest.max(record.time().unwrap_or_default().0);
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields } => {
-                let mut span = self.begin(parent, time.0, fields);
+                let (mut times, mut span) = (Times::new(time.0), self.begin(parent, fields));
                 (span.id, span.section) = (self.process.span_id(call), section.0 as usize);
                 span.thread = self.threads.get(&thread).cloned();
                 if span.is_local_root() {
                     span.trace = self.start_trace(self.process.trace_id(call), None, time.0, self.offset);
                 }
                 if entered {
-                    span.times.enter(thread, time.0);
+                    times.enter(thread, time.0);
                 }
-                self.open.insert(call, span);
+                self.open.insert(call, (times, span));
             }
             Record::Enter { call, thread, time } => {
-                self.open.get_mut(call).into_iter().for_each(|span| span.times.enter(thread, time.0));
+                self.open.get_mut(call).into_iter().for_each(|(times, _)| times.enter(thread, time.0));
             }
             Record::Exit { call, thread, time, .. } => {
-                self.open.get_mut(call).into_iter().for_each(|span| span.times.exit(thread, time.0));
+                self.open.get_mut(call).into_iter().for_each(|(times, _)| times.exit(thread, time.0));
             }
             Record::End { call, time, section, .. } => {
-                let Some(mut span) = self.open.remove(call) else { return };
+                let Some((times, mut span)) = self.open.remove(call) else { return };
                 span.section = section.map_or(span.section, |section| section.0 as usize);
-                self.end(span, time.0);
+                self.end(times, span, time.0);
             }
             Record::Add { event, call: Some(call), time, fields, .. } => {
                 self.add_to(call, event.map(|event| event.0 as usize), time.0, fields);
@@ -129,16 +127,11 @@ impl Spans {
     }
 
     #[inline(always)]
-    fn begin(&mut self, parent: Parent, time: u64, fields: Fields<'_>) -> Box<Span> {
-        let mut span = self.spares.pop().unwrap_or_default();
-        span.times.start(time);
-        span.unread.extend_from_slice(fields.bytes);
-        if let Some(new @ [_, ..]) = fields.keys.get(self.keys.len()..) {
-            self.keys.extend_from_slice(new);
-        }
+    fn begin(&mut self, parent: Parent, fields: Fields<'_>) -> Box<Span> {
+        let mut span = self.spares.span(fields);
         span.above = if parent == Parent::Root { Above::Nothing } else { Above::Lost };
         if let Parent::Call(parent) = parent
-            && let Some(parent) = self.open.get_mut(parent)
+            && let Some((_, parent)) = self.open.get_mut(parent)
         {
             (span.above, span.trace) = (Above::Local(parent.id), parent.trace.clone());
             if span.trace.offset.abs_diff(self.offset) > TOLERATED_DRIFT {
@@ -162,24 +155,29 @@ impl Spans {
     }
 
     fn set_remote_parent(&mut self, call: CallId, context: &TraceContext) {
-        let Some(mut span) = self.open.remove(call) else { return };
+        let Some((times, mut span)) = self.open.remove(call) else { return };
         if let Fate::Wait(part) = span.trace.fate {
             self.tail.leave(part);
         }
-        span.trace = self.start_trace(context.trace_id(), Some(context), span.times.begin, span.trace.offset);
+        span.trace = self.start_trace(context.trace_id(), Some(context), times.begin, span.trace.offset);
         span.above = Above::Remote(context.span_id());
-        self.open.insert(call, span);
+        self.open.insert(call, (times, span));
     }
 
     /// Lets `change` add to a span, within the room that all open ones share. That is done even for one that is not
     /// sampled, since it may yet get a remote parent.
     #[inline(always)]
     fn change(&mut self, call: CallId, change: impl FnOnce(&mut Content, &Trace, &[Site], Room<'_>)) {
-        let Some(span) = self.open.get_mut(call) else { return };
-        let (before, bytes) = (span.content(&self.keys, &self.limits).extras.len(), MOST_OPEN_BYTES - self.open_bytes);
-        let room = Room { limits: &self.limits, bytes, scratch: &mut self.scratch };
-        change(&mut span.content, &span.trace, &self.events, room);
-        self.open_bytes += span.content.extras.len() - before;
+        let Some((_, span)) = self.open.get_mut(call) else { return };
+        let mut content = self.spares.content(span, &self.limits);
+        let (before, bytes) = (content.extras.len(), MOST_OPEN_BYTES - self.open_bytes);
+        change(
+            &mut content,
+            &span.trace,
+            &self.events,
+            Room { limits: &self.limits, bytes, scratch: &mut self.scratch },
+        );
+        self.open_bytes += span.content.insert(content).extras.len() - before;
     }
 
     fn add_to(&mut self, call: CallId, event: Option<usize>, time: u64, fields: Fields<'_>) {
@@ -191,46 +189,44 @@ impl Spans {
     }
 
     fn link(&mut self, call: CallId, cause: CallId) {
-        let cause = self.open.get_mut(cause).map(|cause| (cause.trace.clone(), cause.id));
+        let cause = self.open.get_mut(cause).map(|(_, cause)| (cause.trace.clone(), cause.id));
         self.change(call, |content, _, _, room| match cause {
             Some((trace, id)) => content.add_link(room, |link| trace.put_link(id, link)),
             None => content.drop_link(),
         });
     }
 
-    fn end(&mut self, mut span: Box<Span>, time: u64) {
-        span.times.advance(time);
-        self.open_bytes -= span.content.extras.len();
-        let (fate, is_root) = (span.trace.fate, span.is_local_root());
-        match self.sections.get(span.section) {
-            Some(site) if fate != Fate::Ignore => {
+    fn end(&mut self, mut times: Times, mut span: Box<Span>, time: u64) {
+        times.advance(time);
+        self.open_bytes -= span.content.as_ref().map_or(0, |content| content.extras.len());
+        match (self.sections.get(span.section), span.trace.fate) {
+            (None, Fate::Wait(part)) => self.tail.leave(part),
+            (None, _) | (_, Fate::Ignore) => {}
+            (Some(site), fate) => {
+                let mut content = self.spares.content(&mut span, &self.limits);
                 let exemplar = Exemplar {
-                    has_failed: span.content(&self.keys, &self.limits).has_failed(),
                     section: span.section,
                     trace_id: span.trace.id,
                     span_id: span.id,
-                    time: span.trace.unix(span.times.until),
-                    wall: span.times.wall(),
+                    time: span.trace.unix(times.until),
+                    wall: times.wall(),
+                    has_failed: content.has_failed(),
                 };
-                let write = |out: &mut Vec<u8>| out.message(ITEM, |out| span.put(site, &self.limits, out));
+                let write = |out: &mut Vec<u8>| {
+                    let item = out.open(ITEM);
+                    span.put(&times, &mut content, site, &self.limits, out);
+                    out.close(item);
+                };
                 if let Fate::Wait(part) = fate {
-                    self.tail.end(part, (&exemplar, is_root), &mut self.outlet, write);
+                    self.tail.end(part, (&exemplar, span.is_local_root()), &mut self.outlet, write);
                     self.tail.make_room(self.latest, &mut self.outlet);
                 } else {
                     self.outlet.add(&exemplar, write);
                 }
-            }
-            _ => {
-                if let Fate::Wait(part) = fate {
-                    self.tail.leave(part);
-                }
+                span.content = Some(content);
             }
         }
-        if self.spares.len() < MOST_SPARES && span.content.capacity() + span.unread.capacity() <= LARGEST_SPARE {
-            span.content.clear();
-            span.unread.clear();
-            self.spares.push(span);
-        }
+        self.spares.give_back(span);
     }
 
     pub(super) fn flush(&mut self, at_once: bool) {
@@ -245,13 +241,17 @@ impl Spans {
     /// Ends the calls that are still open at the last time that is known, and marks them, so that no trace lacks its root.
     pub(super) fn finish(&mut self) {
         let mut open: Vec<_> = std::mem::take(&mut self.open).into_entries().collect();
-        open.sort_unstable_by_key(|(call, span)| std::cmp::Reverse((span.times.begin, *call)));
+        open.sort_unstable_by_key(|(call, (times, _))| std::cmp::Reverse((times.begin, *call)));
         // They are in no histogram, so they are no exemplars.
         let exemplars = self.take_exemplars();
-        for (_, mut span) in open {
-            let attributes = &mut span.content(&self.keys, &self.limits).attributes;
-            attributes.offer("timeline.unfinished", Any::Bool(true), self.limits.of_span());
-            self.end(span, self.latest);
+        for (_, (times, mut span)) in open {
+            let content = self.spares.content(&mut span, &self.limits);
+            span.content.insert(content).attributes.offer(
+                "timeline.unfinished",
+                Any::Bool(true),
+                self.limits.of_span(),
+            );
+            self.end(times, span, self.latest);
         }
         self.outlet.exemplars = exemplars;
         self.flush(true);

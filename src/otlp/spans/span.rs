@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::content::{Content, Site};
+use super::times::Times;
 use crate::otlp::attributes::Row;
 use crate::otlp::config::Limits;
 use crate::otlp::wire::{Any, Put, signed};
-use crate::record::{Fields, ThreadId};
 
 /// Whatever is exported has been sampled, and we always know whether a parent or a link is remote.
 const FLAGS: u32 = 0x101;
@@ -61,70 +61,18 @@ pub(super) enum Above {
     Lost,
 }
 
-/// One call's busy and idle time, as a section's figures define them.
-#[derive(Default)]
-pub(super) struct Times {
-    pub(super) begin: u64,
-    /// Up to when `busy` and `idle` go.
-    pub(super) until: u64,
-    busy: u64,
-    idle: u64,
-    /// Each thread that is inside, with how often it has entered.
-    inside: Vec<(ThreadId, u32)>,
-}
-
-impl Times {
-    #[inline(always)]
-    pub(super) fn start(&mut self, time: u64) {
-        self.inside.clear();
-        (self.begin, self.until, self.busy, self.idle) = (time, time, 0, 0);
-    }
-
-    #[inline(always)]
-    pub(super) fn advance(&mut self, time: u64) {
-        let passed = time.saturating_sub(self.until);
-        self.until += passed;
-        match self.inside.len() {
-            0 => self.idle += passed,
-            threads => self.busy = self.busy.saturating_add(passed.saturating_mul(threads as u64)),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn enter(&mut self, thread: ThreadId, time: u64) {
-        self.advance(time);
-        match self.inside.iter_mut().find(|(known, _)| *known == thread) {
-            Some((_, entries)) => *entries = entries.saturating_add(1),
-            None => self.inside.push((thread, 1)),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn exit(&mut self, thread: ThreadId, time: u64) {
-        self.advance(time);
-        self.inside.retain_mut(|(known, entries)| {
-            *entries -= u32::from(*known == thread);
-            *entries > 0
-        });
-    }
-
-    pub(super) fn wall(&self) -> u64 {
-        self.until - self.begin
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Span {
     pub(super) id: u64,
     pub(super) section: usize,
     pub(super) trace: Trace,
     pub(super) above: Above,
-    pub(super) times: Times,
     /// The attributes of the thread that made it.
     pub(super) thread: Option<Arc<Row>>,
     /// The fields that it was made with, as recorded. Those of a span that is not exported are never read.
     pub(super) unread: Vec<u8>,
-    pub(super) content: Content,
+    /// Once it has had more than those.
+    pub(super) content: Option<Box<Content>>,
 }
 
 impl Span {
@@ -132,22 +80,13 @@ impl Span {
         !matches!(self.above, Above::Local(_))
     }
 
-    #[inline(always)]
-    pub(super) fn content(&mut self, keys: &[Arc<str>], limits: &Limits) -> &mut Content {
-        if !self.unread.is_empty() {
-            self.content.add_fields(Fields { keys, bytes: &self.unread }, limits);
-            self.unread.clear();
-        }
-        &mut self.content
-    }
-
-    /// Puts the fields of a `Span`. Its content has been read.
-    pub(super) fn put(&mut self, site: &Site, limits: &Limits, out: &mut Vec<u8>) {
-        let (attributes, rules) = (&mut self.content.attributes, limits.of_span());
+    /// Puts the fields of a `Span`.
+    pub(super) fn put(&self, times: &Times, content: &mut Content, site: &Site, limits: &Limits, out: &mut Vec<u8>) {
+        let (attributes, rules) = (&mut content.attributes, limits.of_span());
         attributes.offer_all(&site.attributes, rules);
         self.thread.iter().for_each(|thread| attributes.offer_all(thread, rules));
-        attributes.offer("busy_ns", Any::Int(signed(self.times.busy)), rules);
-        attributes.offer("idle_ns", Any::Int(signed(self.times.idle)), rules);
+        attributes.offer("busy_ns", Any::Int(signed(times.busy)), rules);
+        attributes.offer("idle_ns", Any::Int(signed(times.idle)), rules);
 
         self.trace.put(self.id, out);
         match self.above {
@@ -156,8 +95,8 @@ impl Span {
             Above::Nothing => {}
         }
         out.fixed32(16, if matches!(self.above, Above::Remote(_)) { FLAGS | IS_REMOTE } else { FLAGS });
-        out.fixed64(7, self.trace.unix(self.times.begin));
-        out.fixed64(8, self.trace.unix(self.times.until));
-        self.content.put(site, out);
+        out.fixed64(7, self.trace.unix(times.begin));
+        out.fixed64(8, self.trace.unix(times.until));
+        content.put(site, out);
     }
 }

@@ -25,6 +25,8 @@ const LONGEST_PROBLEM: usize = 400;
 pub(super) struct Client {
     dialer: Dialer,
     connection: Option<Connection>,
+    /// Until there has been one, the likeliest cause of a broken exchange is the port of the other protocol.
+    has_had_answer: bool,
     is_grpc: bool,
     gzip: bool,
     timeout: Duration,
@@ -72,7 +74,18 @@ impl Client {
         let uri = if is_grpc { shown.clone() } else { endpoint.path_and_query() };
         let (uri, dialer) = (uri.parse().map_err(|error| unusable(&error))?, Dialer::new(channel, &endpoint)?);
         let Channel { gzip, timeout, .. } = *channel;
-        Ok(Client { dialer, connection: None, is_grpc, gzip, timeout, uri, headers, shown, secrets })
+        Ok(Client {
+            dialer,
+            connection: None,
+            has_had_answer: false,
+            is_grpc,
+            gzip,
+            timeout,
+            uri,
+            headers,
+            shown,
+            secrets,
+        })
     }
 
     /// The body that carries `message`.
@@ -91,7 +104,12 @@ impl Client {
     pub(super) async fn send(&mut self, body: Bytes) -> Reply {
         let mut reply = match tokio::time::timeout(self.timeout, self.exchange(body)).await {
             Ok(Ok(reply)) => reply,
-            Ok(Err(error)) => Reply::later(with_sources(&error)),
+            Ok(Err(error)) if self.has_had_answer => Reply::later(with_sources(&error)),
+            Ok(Err(error)) => {
+                let protocol = if self.is_grpc { "gRPC" } else { "HTTP" };
+                let tls = if self.shown.starts_with("https") { "with" } else { "without" };
+                Reply::later(format!("{}; does this port take {protocol} {tls} TLS?", with_sources(&error)))
+            }
             Err(_) => Reply::later(format!("no answer within {}", humantime::format_duration(self.timeout))),
         };
         if let Reply::Later { problem, .. }
@@ -122,6 +140,7 @@ impl Client {
         *request.headers_mut() = self.headers.clone();
 
         let (mut head, body) = sender.send(request).await?.into_parts();
+        self.has_had_answer = true;
         let body = Limited::new(body, LONGEST_ANSWER).collect().await;
         let hide = |text: &str| hide(text, &self.secrets);
         let reply = match body {

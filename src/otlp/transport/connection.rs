@@ -1,7 +1,9 @@
 //! A connection to a collector.
 
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
@@ -19,6 +21,9 @@ use crate::otlp::config::{Channel, Endpoint};
 use crate::recorder::{lock, muted};
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// An address that stays silent for this long gives way to the host's next one.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Dialer {
     address: (String, u16),
@@ -38,7 +43,7 @@ impl Dialer {
         // That runs on another thread, where an allocator that logs would be recorded.
         let found = tokio::task::spawn_blocking(move || muted(|| address.to_socket_addrs())).await?;
         let found: Vec<SocketAddr> = found.map_err(|error| format!("cannot find the host: {error}"))?.collect();
-        let stream = TcpStream::connect(&found[..]).await.map_err(|error| format!("cannot connect: {error}"))?;
+        let stream = connect_to_any(&found).await.map_err(|error| format!("cannot connect: {error}"))?;
         stream.set_nodelay(true)?;
         match &self.tls {
             Some(tls) => self.greet(tls.connect(stream).await.map_err(|error| format!("TLS failed: {error}"))?).await,
@@ -60,6 +65,16 @@ impl Dialer {
         };
         Ok(Connection { sender, _tasks: tasks })
     }
+}
+
+async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    let (last, others) = addresses.split_last().ok_or_else(|| io::Error::other("the host has no address"))?;
+    for address in others {
+        if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, TcpStream::connect(address)).await {
+            return Ok(stream);
+        }
+    }
+    TcpStream::connect(last).await
 }
 
 enum Sender {
@@ -106,5 +121,26 @@ impl Executor {
 impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
     fn execute(&self, task: F) {
         self.spawn(task);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpSocket;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refusing_or_silent_address_gives_way_to_the_next() {
+        let [refusing, silent, working] = [(); 3].map(|()| TcpSocket::new_v4().unwrap());
+        let addresses = [&refusing, &silent, &working].map(|socket| {
+            socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+            socket.local_addr().unwrap()
+        });
+        let _listeners = [silent.listen(1).unwrap(), working.listen(8).unwrap()];
+        // Linux ignores connections once the backlog is full. Other systems refuse them.
+        let fill = || std::net::TcpStream::connect_timeout(&addresses[1], Duration::from_millis(200)).ok();
+        let _backlog: Vec<_> = std::iter::from_fn(fill).collect();
+        assert_eq!(connect_to_any(&addresses).await.unwrap().peer_addr().unwrap(), addresses[2]);
     }
 }
