@@ -219,3 +219,42 @@ impl fmt::Debug for Exporter {
         f.debug_struct("Exporter").field("config", &self.config).field("delivery", &self.delivery()).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry_proto::tonic::trace::v1::TracesData;
+    use prost::Message;
+
+    use super::*;
+    use crate::otlp::queue::Next;
+    use crate::record::{CallId, Callsite, EventType, Fields, Parent, RunId, Section, SectionId, ThreadId};
+
+    #[test]
+    fn a_live_run_follows_the_wall_clock_and_a_trace_still_nests() {
+        let (config, clock) = (Config::default(), Clock::system());
+        let (time, queue, section) = (Timestamp(clock.now()), Queue::new(&config, false), SectionId(0));
+        // It has no transport, so its request stays in the queue.
+        let mut exporter = Exporter { config, queue: queue.clone(), is_paced: true, clock: Some(clock), run: None };
+        // The run's own anchor is an hour off.
+        let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
+        let (run, name, start_time) = (RunId(1), String::new(), now - hour);
+        exporter.start_run(&Process { run, pid: 1, name, build: 0, start: time, start_time, gamma: 0.5 });
+        (0..100).for_each(|_| exporter.flush().unwrap());
+
+        let spans = exporter.run.as_mut().unwrap().spans.as_mut().unwrap();
+        let callsite = Callsite::new("call", "app", EventType::Default);
+        spans.add(&Record::Section(&Section { id: section, base: section, callsite, group: None }));
+        let (child, thread, fields) = (Parent::Call(CallId(1)), ThreadId(1), Fields::default());
+        for (call, (parent, drift)) in (1..).zip([(Parent::Root, 0), (child, 5), (Parent::Root, 0), (child, 20)]) {
+            spans.offset += drift * 1_000_000;
+            spans.add(&Record::Begin { call: CallId(call), section, parent, thread, time, entered: false, fields });
+        }
+        drop(exporter);
+
+        let Next::Batch(batch) = queue.next(Signal::Traces) else { panic!("nothing was sent") };
+        let spans = &TracesData::decode(batch.body).unwrap().resource_spans[0].scope_spans[0].spans;
+        let starts: Vec<u64> = spans.iter().rev().map(|span| span.start_time_unix_nano).collect();
+        assert_eq!(starts.iter().map(|start| (start - starts[0]) / 1_000_000).collect::<Vec<_>>(), [0, 0, 5, 25]);
+        assert!(starts[0].abs_diff(offset(now, 0) as u64) < hour.as_nanos() as u64 / 2);
+    }
+}

@@ -87,12 +87,19 @@ own_process! {
     }
 
     fn the_port_of_the_other_protocol_gets_a_hint() {
-        let ([capture, _], _folder) = capture(1);
+        let ([capture, _], folder) = capture(1);
         for (served, used, hint) in [(Protocol::Grpc, "http", "HTTP"), (Protocol::HttpProtobuf, "grpc", "gRPC")] {
             let url = Collector::start(served, None).url();
             let (code, _, err) = outcome(export(&capture, &url).args(["--protocol", used, "--retry-limit", "0s"]));
             assert!(code == 2 && err.contains(&format!("; does this port take {hint} without TLS?")), "{err}");
         }
+        let url = Collector::http().url().replace("http", "https");
+        let trusted = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap().cert.pem();
+        std::fs::write(folder.path().join("ca"), trusted).unwrap();
+        let mut command = export(&capture, &url);
+        command.args(["--retry-limit", "0s"]).env("OTEL_EXPORTER_OTLP_CERTIFICATE", folder.path().join("ca"));
+        let (_, _, err) = outcome(&mut command);
+        assert!(err.contains("; does this port take TLS?"), "{err}");
     }
 
     fn it_fails_if_anything_was_not_accepted() {

@@ -46,7 +46,7 @@ impl Dialer {
         let stream = connect_to_any(&found).await.map_err(|error| format!("cannot connect: {error}"))?;
         stream.set_nodelay(true)?;
         match &self.tls {
-            Some(tls) => self.greet(tls.connect(stream).await.map_err(|error| format!("TLS failed: {error}"))?).await,
+            Some(tls) => self.greet(tls.connect(stream).await?).await,
             None => self.greet(stream).await,
         }
     }

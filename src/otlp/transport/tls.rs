@@ -1,7 +1,6 @@
 //! TLS, with the system's certificates or the user's.
 
 use std::fmt::Display;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_rustls::rustls::{self, ClientConfig, RootCertStore, crypto};
 
 use crate::Error;
 use crate::otlp::config::Channel;
@@ -48,8 +47,14 @@ impl Tls {
         Ok(Tls { connector: Arc::new(config).into(), name })
     }
 
-    pub(super) async fn connect(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
-        self.connector.connect(self.name.clone(), stream).await
+    pub(super) async fn connect(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, String> {
+        self.connector.connect(self.name.clone(), stream).await.map_err(|error| {
+            let is_no_tls = matches!(
+                error.get_ref().and_then(|cause| cause.downcast_ref()),
+                Some(rustls::Error::InvalidMessage(_))
+            );
+            format!("TLS failed: {error}{}", if is_no_tls { "; does this port take TLS?" } else { "" })
+        })
     }
 }
 
