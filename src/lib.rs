@@ -34,11 +34,17 @@
 //! | time what is not a span | [`profiler`] |
 //! | count | [`counters`] |
 //! | watch live, or feed Arm's tools | [`Builder::with_live`] |
+//! | write only when something goes wrong | [`Builder::with_flight_recorder`] |
 //! | read a capture | [`capture::Reader`], [`stats::Replay`] |
 //! | take the records yourself | [`record::Sink`] |
 //! | speak Arm NN's protocol | [`packet`] |
 //!
-//! The feature `cli` builds the command.
+//! | Feature | Adds |
+//! |---|---|
+//! | `otlp` | the export to OpenTelemetry collectors |
+//! | `opentelemetry-0_33` | spans for a processor of that `opentelemetry_sdk`, and its span contexts |
+//! | `analysis` | the answers of the command as functions, and other tools' formats |
+//! | `cli` | the command |
 
 #[cfg(feature = "analysis")]
 pub mod analysis;
@@ -98,6 +104,8 @@ mod manual {
     struct Profiler;
     #[doc = include_str!("../docs/counters.md")]
     struct Counters;
+    #[doc = include_str!("../docs/production.md")]
+    struct Production;
     #[cfg(feature = "opentelemetry-0_33")]
     #[doc = include_str!("../docs/otlp.md")]
     struct Otlp;

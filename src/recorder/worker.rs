@@ -160,6 +160,7 @@ impl<'a> Rounds<'a> {
 
     fn run(&mut self, process: &Process, mailbox: &Mailbox, interval: Duration) {
         self.outputs.write(&Record::Process(process));
+        self.sample(false);
         self.outputs.flush();
         loop {
             let started = Instant::now();

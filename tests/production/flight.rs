@@ -50,7 +50,7 @@ each_way! {
         assert!(run.complete && (4 << 10..34 << 10).contains(&path.metadata().unwrap().len()));
         assert_eq!(open_names(&run), ["main user=a step=1", "waiting id=7"]);
         let calls = figures(&run.replayed, "call").calls();
-        assert!((300..2500).contains(&calls) && figures(run.snapshot(), "call").calls() == 5000, "{calls}");
+        assert!((200..2500).contains(&calls) && figures(run.snapshot(), "call").calls() == 5000, "{calls}");
         assert_eq!((lines.last().unwrap().as_str(), run.replayed.lost_records), ("end call @5000000000", 0));
 
         // Two dumps that overlap count no call twice.

@@ -100,9 +100,8 @@ impl Rig {
     fn with_path<T>(extension: &str, build: impl FnOnce(Builder, &Path) -> (T, Guard)) -> (T, Rig) {
         let (clock, folder) = (ManualClock::new(), tempfile::tempdir().unwrap());
         let path = folder.path().join(format!("test.{extension}"));
-        let (built, guard) = build(
-            tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000)), &path,
-        );
+        let (built, guard) =
+            build(tracing_timeline::builder().with_clock(clock.clone()).with_flush_timeout(ms(100_000)), &path);
         (built, Rig { clock, guard, path, folder })
     }
 
