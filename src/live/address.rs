@@ -53,23 +53,23 @@ impl Address {
             Address::Unix(path) => std::os::unix::net::SocketAddr::from_pathname(path).map(drop),
             #[cfg(unix)]
             Address::Local => Address::Unix(Address::local_path()).check(),
-            #[cfg(target_os = "linux")]
-            Address::Gatord => Ok(()),
-            #[cfg(not(target_os = "linux"))]
+            #[cfg(unix)]
+            Address::Gatord => Address::gatord_socket().map(drop),
+            #[cfg(not(unix))]
             _ => Err(std::io::Error::other(format!("this system has no socket such as `{self}`; use TCP"))),
         }
     }
 
     /// Fails unless the folder of [`Address::local_path`] is the user's alone. Another user could have made it first.
+    #[cfg(unix)]
     pub(crate) fn check_local_folder() -> std::io::Result<()> {
         Address::local_path().parent().map_or(Ok(()), crate::os::check_private_folder)
     }
 
     /// gatord's name fills the whole of a socket address, and the same name without its padding is another.
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     pub(crate) fn gatord_socket() -> std::io::Result<std::os::unix::net::SocketAddr> {
-        use std::os::linux::net::SocketAddrExt;
-        std::os::unix::net::SocketAddr::from_abstract_name(format!("{:\0<107}", "gatord_namespace"))
+        crate::os::abstract_socket(&format!("{:\0<107}", "gatord_namespace"))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::{system, ticks};
+use super::{native, ticks};
 
 /// The source of a recorder's times.
 ///
@@ -39,7 +39,7 @@ impl Clock {
 
     pub(crate) fn now(&self) -> u64 {
         match &self.0 {
-            Source::Ticks | Source::System => system::now(),
+            Source::Ticks | Source::System => native::now(),
             Source::Manual(clock) => clock.0.load(SeqCst),
         }
     }
@@ -131,7 +131,7 @@ impl ThreadClock {
         if !matches!(self.clock.0, Source::Ticks) {
             return self.clock.now();
         }
-        let (before, nanos, after) = (ticks::read(), system::now(), ticks::read());
+        let (before, nanos, after) = (ticks::read(), native::now(), ticks::read());
         self.anchor.observe(before, nanos, after);
         nanos
     }
@@ -145,7 +145,7 @@ mod tests {
     fn the_fast_clock_stays_with_the_system_clock() {
         let mut clock = Clock::default().for_thread();
         for _ in 0..300_000 {
-            let (before, fast, after) = (system::now(), clock.now(), system::now());
+            let (before, fast, after) = (native::now(), clock.now(), native::now());
             assert!(before <= fast + 2000 && fast <= after + 2000, "{before} {fast} {after}");
         }
     }

@@ -3,17 +3,21 @@
 mod clock;
 mod files;
 mod hooks;
+#[cfg_attr(all(target_os = "linux", not(tracing_timeline_portable)), path = "linux.rs")]
+#[cfg_attr(not(all(target_os = "linux", not(tracing_timeline_portable))), path = "portable.rs")]
+mod native;
 mod system;
 mod ticks;
-mod usage;
 mod user;
 
 pub(crate) use clock::ThreadClock;
 pub use clock::{Clock, ManualClock};
 pub(crate) use files::{FileIdentity, is_named_pipe, is_removed};
 pub(crate) use hooks::{at_exit, at_fork, catch_fatal_signals};
-pub(crate) use system::{
-    block_broken_pipe_signal, build_id, prefer_huge_pages, prefetch_for_write, process_name, thread_id, warn,
-};
-pub(crate) use usage::{HAS_USAGE, usage};
-pub(crate) use user::{check_private_folder, user_id};
+#[cfg(unix)]
+pub(crate) use native::abstract_socket;
+pub(crate) use native::{HAS_USAGE, prefer_huge_pages, thread_id, usage};
+pub(crate) use system::{block_broken_pipe_signal, build_id, prefetch_for_write, process_name, warn};
+#[cfg(unix)]
+pub(crate) use user::check_private_folder;
+pub(crate) use user::user_id;

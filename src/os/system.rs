@@ -1,52 +1,5 @@
-//! The system's clock, thread ids, caches and standard error.
+//! The processor's caches, the executable, and standard error.
 #![allow(unsafe_code)]
-
-/// Nanoseconds on `CLOCK_MONOTONIC_RAW`, the clock of Arm's tools.
-#[cfg(target_os = "linux")]
-pub(super) fn now() -> u64 {
-    read_clock(libc::CLOCK_MONOTONIC_RAW)
-}
-
-#[cfg(target_os = "linux")]
-pub(super) fn read_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
-    // SAFETY: the pointer is valid for a write, and all zeros is a valid `timespec` should the call fail.
-    let time = unsafe {
-        libc::clock_gettime(clock, time.as_mut_ptr());
-        time.assume_init()
-    };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-#[cfg(target_os = "linux")]
-pub(crate) fn thread_id() -> u32 {
-    // SAFETY: `gettid` takes no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) use portable::now;
-#[cfg(not(target_os = "linux"))]
-pub(crate) use portable::thread_id;
-
-#[cfg(any(test, not(target_os = "linux")))]
-mod portable {
-    use std::sync::LazyLock;
-    use std::sync::atomic::{AtomicU32, Ordering};
-    use std::time::Instant;
-
-    pub(crate) fn now() -> u64 {
-        static ZERO: LazyLock<Instant> = LazyLock::new(Instant::now);
-        ZERO.elapsed().as_nanos() as u64
-    }
-
-    pub(crate) fn thread_id() -> u32 {
-        static NEXT: AtomicU32 = AtomicU32::new(1);
-        // Relaxed: the numbers only have to differ.
-        thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
-        ID.with(|id| *id)
-    }
-}
 
 /// A hint, which is harmless for any address.
 #[inline(always)]
@@ -55,21 +8,6 @@ pub(crate) fn prefetch_for_write(_address: *const u8) {
     // SAFETY: PREFETCHW never faults and changes nothing that a program can see. Where it is missing, it is a no-op.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
-    }
-}
-
-/// A hint for the whole huge pages within `memory`, before it is first written.
-pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {
-    #[cfg(target_os = "linux")]
-    {
-        const HUGE_PAGE: usize = 2 << 20;
-        let start = _memory.as_mut_ptr().cast::<u8>();
-        let skipped = start.align_offset(HUGE_PAGE);
-        let len = size_of_val(_memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-        if len > 0 {
-            // SAFETY: the range is within `memory`, and the advice changes none of its content.
-            unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
-        }
     }
 }
 
@@ -115,22 +53,18 @@ pub(crate) fn warn(message: impl std::fmt::Display) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::os::native::{now, thread_id};
 
     #[test]
     fn each_thread_has_one_id_of_its_own() {
-        for id in [thread_id, portable::thread_id] {
-            assert_eq!(id(), id());
-            assert_ne!(id(), std::thread::spawn(id).join().unwrap());
-        }
+        assert_eq!(thread_id(), thread_id());
+        assert_ne!(thread_id(), std::thread::spawn(thread_id).join().unwrap());
     }
 
     #[test]
-    fn clocks_count_nanoseconds() {
-        for clock in [now, portable::now] {
-            let start = clock();
-            std::thread::sleep(std::time::Duration::from_millis(2));
-            assert!(clock() - start >= 1_900_000);
-        }
+    fn the_clock_counts_nanoseconds() {
+        let start = now();
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        assert!(now() - start >= 1_900_000);
     }
 }

@@ -23,7 +23,9 @@ pub(super) fn is_usable() -> bool {
     // SAFETY: every x86-64 processor has CPUID, and the leaf is read only if it exists.
     #[allow(unused_unsafe, reason = "older compilers declare `__cpuid` unsafe")]
     unsafe {
-        __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT && __cpuid(POWER_MANAGEMENT).edx & INVARIANT_TSC != 0
+        !cfg!(tracing_timeline_portable)
+            && __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT
+            && __cpuid(POWER_MANAGEMENT).edx & INVARIANT_TSC != 0
     }
 }
 

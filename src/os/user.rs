@@ -1,9 +1,6 @@
 //! Whose process this is.
 #![allow(unsafe_code)]
 
-use std::io;
-use std::path::Path;
-
 #[cfg(unix)]
 pub(crate) fn user_id() -> u32 {
     // SAFETY: `geteuid` takes no arguments and cannot fail.
@@ -16,16 +13,13 @@ pub(crate) fn user_id() -> u32 {
 }
 
 /// Fails unless `folder` belongs to this user, is closed to all others, and is no link.
-pub(crate) fn check_private_folder(folder: &Path) -> io::Result<()> {
+#[cfg(unix)]
+pub(crate) fn check_private_folder(folder: &std::path::Path) -> std::io::Result<()> {
+    use std::io;
+    use std::os::unix::fs::MetadataExt;
+
     let metadata = std::fs::symlink_metadata(folder)?;
-    #[cfg(unix)]
-    let is_private = {
-        use std::os::unix::fs::MetadataExt;
-        metadata.uid() == user_id() && metadata.mode() & 0o077 == 0
-    };
-    #[cfg(not(unix))]
-    let is_private = false;
-    if metadata.is_dir() && is_private {
+    if metadata.is_dir() && metadata.uid() == user_id() && metadata.mode() & 0o077 == 0 {
         return Ok(());
     }
     let problem = format!("{} is not a folder that only this user can open", folder.display());

@@ -193,7 +193,10 @@ impl Checkpoint {
         let mut entries: Vec<(Entry, ThreadId)> = entries.collect();
         entries.sort_unstable();
         let mut carried = 0;
-        let Ok(()) = self.replay_calls(&calls, &entries, |_| Ok::<(), Infallible>(carried += 1));
+        let Ok(()) = self.replay_calls(&calls, &entries, |_| {
+            carried += 1;
+            Ok::<(), Infallible>(())
+        });
         let part = is_dump.map(|is_dump| Part { is_dump, position: self.position, carried });
         out(&Record::Process(&Process { part, ..process.clone() }))?;
         self.catalog.records_since([0; 3]).try_for_each(|record| out(&record))?;

@@ -9,7 +9,9 @@ use crate::os;
 
 /// Where a line about an output goes: to the user's function, or else to standard error.
 #[derive(Clone, Default)]
-pub(crate) struct Notifier(pub(crate) Option<Arc<dyn Fn(&str) + Send + Sync>>);
+pub(crate) struct Notifier(pub(crate) Option<Arc<Listener>>);
+
+type Listener = dyn Fn(&str) + Send + Sync;
 
 impl Notifier {
     /// The caller holds no lock.

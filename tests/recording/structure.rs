@@ -56,7 +56,7 @@ each_way! {
         let work = || {
             info_span!("work").in_scope(|| {});
             // Elsewhere, the ids are our own.
-            std::fs::read_link("/proc/thread-self").ok().map(|path| path.file_name().unwrap().to_str().unwrap().parse::<u32>().unwrap())
+            std::fs::read_link("/proc/thread-self").ok().filter(|_| !cfg!(tracing_timeline_portable)).map(|path| path.file_name().unwrap().to_str().unwrap().parse::<u32>().unwrap())
         };
         let named = std::thread::Builder::new().name("größe 日本".into()).spawn(work).unwrap().join().unwrap();
         let unnamed = on_another_thread(work);
@@ -64,7 +64,7 @@ each_way! {
         let (mut reader, mut threads) = (Reader::open(&outcome.path).unwrap(), Vec::new());
         while let Some(record) = reader.read().unwrap() {
             if let record::Record::ThreadStart { thread, name, .. } = record {
-                threads.push((cfg!(target_os = "linux").then_some(thread.get()), name.map(str::to_owned)));
+                threads.push((cfg!(all(target_os = "linux", not(tracing_timeline_portable))).then_some(thread.get()), name.map(str::to_owned)));
             }
         }
         assert_eq!(threads, [(named, Some("größe 日本".to_owned())), (unnamed, None)]);

@@ -61,9 +61,9 @@ pub(super) fn connect(address: &Address) -> io::Result<Box<dyn Socket>> {
             Address::check_local_folder()?;
             Ok(Box::new(UnixStream::connect(Address::local_path())?))
         }
-        #[cfg(target_os = "linux")]
+        #[cfg(unix)]
         Address::Gatord => Ok(Box::new(UnixStream::connect_addr(&Address::gatord_socket()?)?)),
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(not(unix))]
         _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }

@@ -1,0 +1,55 @@
+//! What only Linux has. `portable` has a twin of each for every other system.
+#![allow(unsafe_code)]
+
+use std::io::{self, Read};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
+use std::time::Duration;
+
+pub(crate) const HAS_USAGE: bool = true;
+
+/// Nanoseconds on `CLOCK_MONOTONIC_RAW`, the clock of Arm's tools.
+pub(super) fn now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_RAW)
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
+    // SAFETY: the pointer is valid for a write, and all zeros is a valid `timespec` should the call fail.
+    let time = unsafe {
+        libc::clock_gettime(clock, time.as_mut_ptr());
+        time.assume_init()
+    };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: `gettid` takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// The CPU time of all threads, and the resident bytes.
+pub(crate) fn usage() -> Option<(Duration, u64)> {
+    let mut text = [0; 128];
+    let len = std::fs::File::open("/proc/self/statm").and_then(|mut file| file.read(&mut text)).ok()?;
+    let pages: u64 = str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
+    // SAFETY: `sysconf` only reads its argument.
+    let page = u64::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?;
+    Some((Duration::from_nanos(read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)), pages.saturating_mul(page)))
+}
+
+/// A hint for the whole huge pages within `memory`, before it is first written.
+pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range is within `memory`, and the advice changes none of its content.
+        unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+pub(crate) fn abstract_socket(name: &str) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(name)
+}

@@ -1,0 +1,30 @@
+//! What stands in for `linux` on other systems, and on Linux under `--cfg tracing_timeline_portable`.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+pub(crate) const HAS_USAGE: bool = false;
+
+pub(super) fn now() -> u64 {
+    static ZERO: LazyLock<Instant> = LazyLock::new(Instant::now);
+    ZERO.elapsed().as_nanos() as u64
+}
+
+pub(crate) fn thread_id() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    // Relaxed: the numbers only have to differ.
+    thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
+    ID.with(|id| *id)
+}
+
+pub(crate) fn usage() -> Option<(Duration, u64)> {
+    None
+}
+
+pub(crate) fn prefer_huge_pages<T>(_: &mut [T]) {}
+
+#[cfg(unix)]
+pub(crate) fn abstract_socket(_: &str) -> std::io::Result<std::os::unix::net::SocketAddr> {
+    Err(std::io::Error::new(std::io::ErrorKind::Unsupported, "only Linux has a socket such as gatord's; use another"))
+}
