@@ -238,7 +238,7 @@ mod tests {
         // The run's own anchor is an hour off.
         let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
         let (run, name, start_time) = (RunId(1), String::new(), now - hour);
-        exporter.start_run(&Process { run, pid: 1, name, build: 0, start: time, start_time, gamma: 0.5 });
+        exporter.start_run(&Process { run, pid: 1, name, build: 0, start: time, start_time, gamma: 0.5, part: None });
         (0..100).for_each(|_| exporter.flush().unwrap());
 
         let spans = exporter.run.as_mut().unwrap().spans.as_mut().unwrap();

@@ -101,7 +101,7 @@ each_way! {
                 tracing_timeline::builder().with_sink(tracing_timeline::stats::Replay::new()).with_sink(Stuck(stuck));
             let (dispatch, guard) = way.build(builder.with_flush_timeout(ms(100)));
             tracing::dispatcher::with_default(&dispatch, || info_span!("call").in_scope(|| {}));
-            let message = "sink 2 has not taken all records within 100ms, and holds up any other output";
+            let message = "sink 2 has not taken all records within 100ms";
             assert!((0..600).any(|_| guard.flush().unwrap_err().to_string() == message));
             if !is_dropped {
                 assert!(matches!(guard.finish(), Err(Error::Timeout { .. })));

@@ -238,7 +238,7 @@ impl Spans {
         std::mem::take(&mut self.outlet.exemplars)
     }
 
-    /// Ends the calls that are still open at the last time that is known, and marks them, so that no trace lacks its root.
+    /// Ends the calls that are still open at the last known time, and marks them, so that no trace lacks its root.
     pub(super) fn finish(&mut self) {
         let mut open: Vec<_> = std::mem::take(&mut self.open).into_entries().collect();
         open.sort_unstable_by_key(|(call, (times, _))| std::cmp::Reverse((times.begin, *call)));
