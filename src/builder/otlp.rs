@@ -24,7 +24,7 @@ impl Builder {
     pub(super) fn start_otlp(&mut self) -> Result<Option<(Arc<Queue>, Output)>, Error> {
         let Some(config) = self.otlp.take().filter(Config::is_enabled) else { return Ok(None) };
         self.sampler = config.sampler;
-        let (exporter, interval) = Exporter::paced(config, &self.clock)?;
+        let (exporter, interval) = Exporter::paced(config, &self.clock, self.notifier.clone())?;
         let queue = exporter.queue();
         self.flush_interval = self.flush_interval.min(interval);
         let output = Output::new(Status::new("the OTLP export", &self.notifier), exporter);

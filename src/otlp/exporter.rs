@@ -12,6 +12,7 @@ use super::{Config, Delivery, Signal, transport};
 use crate::Error;
 use crate::os::Clock;
 use crate::record::{Process, Record, Sink, Statistics, Timestamp};
+use crate::sink::Notifier;
 use crate::stats::Replay;
 
 /// A reading of the wall clock that took longer than this was interrupted, and says too little.
@@ -69,31 +70,31 @@ impl Exporter {
     ///
     /// The first loss of each signal is told on standard error. Metrics come from the statistics among the records.
     pub fn new(config: impl Into<Config>) -> Result<Exporter, Error> {
-        Exporter::start(config.into(), false)
+        Exporter::start(config.into(), false, Notifier::default())
     }
 
     /// An exporter that waits for room in the queue, and at the end for the last answer.
     ///
     /// Once a request has reached the [retry limit](Config::with_retry_limit), the rest of its signal is dropped.
     pub fn for_replay(config: impl Into<Config>) -> Result<Exporter, Error> {
-        Exporter::start(config.into(), true)
+        Exporter::start(config.into(), true, Notifier::default())
     }
 
     /// For the recorder, which is to give it statistics at the interval that comes with it, and at each flush.
-    pub(crate) fn paced(config: Config, clock: &Clock) -> Result<(Exporter, Duration), Error> {
+    pub(crate) fn paced(config: Config, clock: &Clock, notifier: Notifier) -> Result<(Exporter, Duration), Error> {
         let interval = if config.exports(Signal::Metrics) { config.metric_interval } else { Duration::MAX };
-        let mut exporter = Exporter::new(config)?;
+        let mut exporter = Exporter::start(config, false, notifier)?;
         (exporter.is_paced, exporter.clock) = (true, (!clock.is_manual()).then(|| clock.clone()));
         Ok((exporter, interval))
     }
 
-    fn start(mut config: Config, is_patient: bool) -> Result<Exporter, Error> {
+    fn start(mut config: Config, is_patient: bool, notifier: Notifier) -> Result<Exporter, Error> {
         config.error.take().map_or(Ok(()), Err)?;
         let consumer = config.span_consumer.take().filter(|_| config.exports(Signal::Traces));
         let is_sent = |&signal: &Signal| config.exports(signal) && !(signal == Signal::Traces && consumer.is_some());
         let sent: Vec<Signal> = Signal::ALL.into_iter().filter(is_sent).collect();
         // From here on, an error ends the threads that have been started.
-        let queue = Queue::new(&config, is_patient);
+        let queue = Queue::new(&config, is_patient, notifier);
         let exporter = Exporter { config, queue, is_paced: false, clock: None, run: None };
         if !sent.is_empty() {
             transport::start(&exporter.config, sent, &exporter.queue)?;
@@ -232,7 +233,8 @@ mod tests {
     #[test]
     fn a_live_run_follows_the_wall_clock_and_a_trace_still_nests() {
         let (config, clock) = (Config::default(), Clock::system());
-        let (time, queue, section) = (Timestamp(clock.now()), Queue::new(&config, false), SectionId(0));
+        let (time, queue, section) =
+            (Timestamp(clock.now()), Queue::new(&config, false, Notifier::default()), SectionId(0));
         // It has no transport, so its request stays in the queue.
         let mut exporter = Exporter { config, queue: queue.clone(), is_paced: true, clock: Some(clock), run: None };
         // The run's own anchor is an hour off.

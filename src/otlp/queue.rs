@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use super::{BySignal, Config, Counts, Delivery, Signal};
 use crate::os;
 use crate::recorder::{is_muted, lock, muted};
+use crate::sink::Notifier;
 
 /// One request.
 #[derive(Clone)]
@@ -85,10 +86,11 @@ pub(crate) struct Queue {
     pub(super) budget: usize,
     /// Whether the exporter waits for room and for the end, and leaves it to its caller to tell of losses.
     pub(super) is_patient: bool,
+    notifier: Notifier,
 }
 
 impl Queue {
-    pub(super) fn new(config: &Config, is_patient: bool) -> Arc<Queue> {
+    pub(super) fn new(config: &Config, is_patient: bool, notifier: Notifier) -> Arc<Queue> {
         Arc::new(Queue {
             state: Mutex::default(),
             changed: Condvar::new(),
@@ -98,6 +100,7 @@ impl Queue {
             abandoned: Notify::new(),
             budget: config.queue_budget,
             is_patient,
+            notifier,
         })
     }
 
@@ -223,11 +226,11 @@ impl Queue {
         }
     }
 
-    /// Once for each signal, and outside the lock, since standard error can block.
+    /// Once for each signal, and outside the lock.
     fn warn(&self, mut state: MutexGuard<'_, State>, signal: Signal, problem: &str) {
         if !self.is_patient && !std::mem::replace(&mut state.lines[signal].has_warned, true) {
             drop(state);
-            os::warn(format_args!("cannot export all {signal}: {problem}"));
+            self.notifier.tell(format_args!("cannot export all {signal}: {problem}"));
         }
     }
 

@@ -69,6 +69,20 @@ own_process! {
         }
     }
 
+    fn the_first_loss_goes_to_the_listener_for_notices() {
+        let (collector, (tell, told)) = (Collector::http(), std::sync::mpsc::channel());
+        collector.inbox().script.extend([Answer::Partial(1); 2]);
+        let builder = crate::patient().with_otlp(collector.config());
+        let program = Program::with(builder.with_notices(move |line| tell.send(line.to_owned()).unwrap()));
+        for _ in 0..2 {
+            program.calls(1);
+            program.flush();
+        }
+        assert_eq!(fates(&program.finish().spans), [0, 2, 0, 0]);
+        let line = format!("cannot export all traces: {}/v1/traces: a partial success: too old", collector.url());
+        assert_eq!(told.try_iter().collect::<Vec<_>>(), [line]);
+    }
+
     fn a_stalled_request_times_out_and_is_sent_again() {
         for protocol in PROTOCOLS {
             let (counts, _) = meet(protocol, &[Answer::Stall], |config| config.with_timeout(ms(1000)));
