@@ -9,8 +9,7 @@ use hyper::body::Bytes;
 use tokio::sync::Notify;
 
 use super::{BySignal, Config, Counts, Delivery, Signal};
-use crate::os;
-use crate::recorder::{is_muted, lock, muted};
+use crate::recorder::{is_muted, lock, spawn_unrecorded};
 use crate::sink::Notifier;
 
 /// One request.
@@ -120,13 +119,11 @@ impl Queue {
         }
         lock(&self.state).threads += 1;
         let running = Running(self.clone(), signals);
-        let thread = std::thread::Builder::new().name("tracing-otlp".into());
         let run = move || {
-            os::block_broken_pipe_signal();
             work(&running.0);
             drop(running);
         };
-        thread.spawn(|| muted(run)).map(drop)
+        spawn_unrecorded("timeline-otlp", run).map(drop)
     }
 
     #[inline]

@@ -110,5 +110,5 @@ each_way! {
             }
         }
     }
-    stderr |text| assert_eq!(text.matches("tracing-timeline: sink 2 has not taken all records").count(), 1, "{text}");
+    stderr |text| assert_eq!(text.matches("tracing-timeline: sink 2 has not taken all records").count(), 2, "{text}");
 }

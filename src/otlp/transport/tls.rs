@@ -15,6 +15,7 @@ use crate::Error;
 use crate::otlp::config::Channel;
 
 const ROOTS: &str = "the OTLP certificate";
+const NO_ROOTS: &str = "the system has none; install its CA certificates, or set OTEL_EXPORTER_OTLP_CERTIFICATE";
 const CHAIN: &str = "the OTLP client certificate";
 const KEY: &str = "the OTLP client key";
 
@@ -67,10 +68,7 @@ fn roots(file: Option<&Path>) -> Result<RootCertStore, Error> {
     match file {
         _ if !roots.is_empty() => Ok(roots),
         Some(path) => Err(refusal(ROOTS, format_args!("{} holds no valid certificate", path.display()))),
-        None => Err(refusal(
-            ROOTS,
-            "the system has none; install its CA certificates, or set OTEL_EXPORTER_OTLP_CERTIFICATE",
-        )),
+        None => Err(refusal(ROOTS, NO_ROOTS)),
     }
 }
 
