@@ -35,7 +35,7 @@ impl Handle {
     /// The statistics since the start, or since the last [`reset`](Handle::reset).
     ///
     /// It is one consistent moment across all threads, includes the time of spans that are entered right now, and makes
-    /// no thread wait. After the guard has ended, it gives the final figures.
+    /// no span wait. After the guard has ended, it gives the final figures.
     pub fn snapshot(&self) -> Snapshot {
         self.intake.recorder.snapshot()
     }

@@ -22,7 +22,8 @@ fn start(options: impl FnOnce(Builder) -> Builder) -> Guard {
     let (dispatch, guard) = way.build(options(builder().with_default_env()));
     tracing::dispatcher::set_global_default(dispatch).unwrap();
     let work = || (0..10).for_each(|_| info_span!("work").in_scope(|| {}));
-    (work(), on_another_thread(work));
+    work();
+    on_another_thread(work);
     std::mem::forget([1, 2, 3].map(|depth| info_span!("deep", depth).entered()));
     guard
 }

@@ -120,7 +120,7 @@ own_process! {
         let (layer, rig, sample) = sampled();
         tracing_subscriber::util::SubscriberInitExt::init(tracing_subscriber::Layer::with_subscriber(layer, tracing_subscriber::registry()));
         for _ in 0..3 {
-            info_span!("outer").in_scope(|| (rig.work(ms(1)), info_span!("inner").in_scope(|| rig.work(ms(3000_000)))));
+            info_span!("outer").in_scope(|| (rig.work(ms(1)), info_span!("inner").in_scope(|| rig.work(ms(3_000_000)))));
             sample(&rig);
         }
         let outcome = rig.finish();

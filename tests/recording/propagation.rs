@@ -17,10 +17,10 @@ each_way! {
         let rig = way.start();
         let (server, profiler) = (info_span!("server").entered(), rig.guard.profiler());
         let (inner, own) = info_span!("request").in_scope(|| {
-            rig.guard.set_parent(&Span::current(), &remote(true)).unwrap();
-            rig.guard.set_parent(&Span::current(), &remote(false)).unwrap();
+            rig.guard.set_parent(Span::current(), &remote(true)).unwrap();
+            rig.guard.set_parent(Span::current(), &remote(false)).unwrap();
             let _operator = profiler.scope("op", EventType::Default, 0, 0);
-            (info_span!("fetch").in_scope(|| rig.guard.current_context()), rig.guard.context(&Span::current()))
+            (info_span!("fetch").in_scope(|| rig.guard.current_context()), rig.guard.context(Span::current()))
         });
         let (inner, own, other) = (inner.unwrap(), own.unwrap(), rig.guard.context(&info_span!("next")).unwrap());
         assert_eq!((inner.trace_id(), inner.is_sampled(), inner.tracestate()), (0xabc, false, "shop=1"));
@@ -48,8 +48,8 @@ each_way! {
             take(&span);
             assert_eq!(rig.guard.set_parent(&span, &remote(true)), Err(TraceContextError::TooLate));
         }
-        assert_eq!(rig.guard.set_parent(&Span::none(), &remote(true)), Err(TraceContextError::NotRecorded));
-        assert_eq!((rig.guard.context(&Span::none()), rig.guard.current_context()), (None, None));
+        assert_eq!(rig.guard.set_parent(Span::none(), &remote(true)), Err(TraceContextError::NotRecorded));
+        assert_eq!((rig.guard.context(Span::none()), rig.guard.current_context()), (None, None));
         assert_eq!(rig.finish().lines_with("remote").len(), 10);
     }
 
@@ -57,7 +57,7 @@ each_way! {
         let rig = way.start();
         let profiler = rig.guard.profiler();
         let event = info_span!("request").in_scope(|| {
-            rig.guard.set_parent(&Span::current(), &remote(true)).unwrap();
+            rig.guard.set_parent(Span::current(), &remote(true)).unwrap();
             profiler.begin_event("job", EventType::Default, 0, 0)
         });
         // So many that one of them has the id of the span that is gone.
