@@ -1,12 +1,14 @@
 //! The files that a command is given.
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 use tracing_timeline::capture::Reader;
 use tracing_timeline::record::Record;
+
+use crate::progress::Progress;
 
 /// How the reading of a capture went.
 #[derive(Default)]
@@ -38,11 +40,16 @@ impl Input<'_> {
         }
     }
 
-    /// Gives `take` every record that can be read. Only `take` can make it fail.
+    /// Its size, if it is a plain file.
+    pub fn size(self) -> Option<u64> {
+        fs::metadata(self.0).ok().filter(|file| file.is_file() && !self.is_stdin()).map(|file| file.len())
+    }
+
+    /// Gives `take` every record that can be read, with a progress bar if that takes long. Only `take` can make it fail.
     #[inline(always)]
     pub fn each_record<E>(self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
         let mut reader = match self.open() {
-            Ok(bytes) => Reader::new(bytes),
+            Ok(bytes) => Reader::new(Progress::new(bytes, self, self.size())),
             Err(error) => return Ok(Ending { error: Some(error), ..Ending::default() }),
         };
         let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));

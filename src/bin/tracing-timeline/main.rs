@@ -5,6 +5,7 @@ mod dump;
 mod export;
 mod input;
 mod listen;
+mod progress;
 mod report;
 
 use std::io::{self, BufWriter, Write};
@@ -45,7 +46,7 @@ impl From<io::Error> for Failure {
 
 /// One line on standard error.
 fn tell(message: &str) {
-    let _ = writeln!(io::stderr(), "tracing-timeline: {}", Escaped(message));
+    progress::suspend(|| _ = writeln!(io::stderr(), "tracing-timeline: {}", Escaped(message)));
 }
 
 fn main() -> ExitCode {
@@ -55,7 +56,10 @@ fn main() -> ExitCode {
         Command::Convert(args) => convert::run(&args, &mut out),
         Command::Export(args) => export::run(&args, &mut out),
         Command::Listen(args) => listen::run(&args, &mut out),
-        Command::Dump(args) => dump::run(&args, &mut out),
+        Command::Dump(args) => {
+            progress::hide();
+            dump::run(&args, &mut out)
+        }
     };
     let flushed = out.flush();
     match result.and(flushed.map_err(Failure::Output)) {
