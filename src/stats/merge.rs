@@ -58,6 +58,28 @@ impl Snapshot {
     }
 }
 
+#[cfg(feature = "analysis")]
+impl Snapshot {
+    /// For each section of each run, its callsite as the first run that has it knows it. They match as in a report.
+    pub(crate) fn align(runs: &[&super::Run]) -> Vec<Vec<Callsite>> {
+        let build = |run: usize| runs[run].process.as_ref().map(|process| process.build).filter(|&build| build != 0);
+        let callsites = |run: usize| runs[run].snapshot().sections.iter().map(|section| &section.callsite);
+        let (mut known, mut aligned) = (BTreeSet::new(), vec![Vec::new(); runs.len()]);
+        let mut left: Vec<usize> = (0..runs.len()).collect();
+        while let Some(&first) = left.first() {
+            let is_same_build =
+                |run: &mut usize| *run == first || build(*run).is_some_and(|of| Some(of) == build(first));
+            let same: Vec<usize> = left.extract_if(.., is_same_build).collect();
+            let matches = match_callsites(known.iter(), same.iter().flat_map(|&run| callsites(run)), false);
+            for run in same {
+                aligned[run] = callsites(run).map(|callsite| matches[callsite].clone()).collect();
+            }
+            known.extend(matches.into_values());
+        }
+        aligned
+    }
+}
+
 /// For each of their callsites, the one of ours that is the same place in the program, or else itself.
 fn match_callsites<'a, 'b>(
     ours: impl Iterator<Item = &'a Callsite>,

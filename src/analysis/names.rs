@@ -1,0 +1,76 @@
+//! What the sections in an answer are called.
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::record::{Callsite, Group};
+
+/// A section, or a placeholder such as `(lost parent)`.
+///
+/// It prints as its label, with its target or line where another section has the same label. The text is the
+/// program's own: show it through [`Escaped`](crate::stats::Escaped).
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Parts {
+    text: String,
+    callsite: Option<Callsite>,
+    group: Option<Group>,
+}
+
+impl Name {
+    /// The text that it prints as.
+    pub fn as_str(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The span's name, with the group in brackets if there is one.
+    pub fn label(&self) -> String {
+        self.callsite().map_or_else(|| self.0.text.clone(), |callsite| callsite.label(self.group()))
+    }
+
+    /// Where its spans are made, unless it is a placeholder.
+    pub fn callsite(&self) -> Option<&Callsite> {
+        self.0.callsite.as_ref()
+    }
+
+    /// Which of the callsite's calls these are, if it is split by a field.
+    pub fn group(&self) -> Option<&Group> {
+        self.0.group.as_ref()
+    }
+
+    pub(crate) fn placeholder(text: &str) -> Name {
+        Name(Arc::new(Parts { text: text.to_owned(), callsite: None, group: None }))
+    }
+
+    /// A name for each section, which tells it from the others.
+    pub(crate) fn of_all<'a>(sections: impl Iterator<Item = (&'a Callsite, Option<&'a Group>)>) -> Vec<Name> {
+        let sections: Vec<_> = sections.map(|(callsite, group)| (callsite.label(group), callsite, group)).collect();
+        let mut uses = HashMap::<(&str, Option<&str>), usize>::default();
+        for (label, callsite, _) in &sections {
+            [None, Some(callsite.target.as_str())]
+                .into_iter()
+                .for_each(|of| *uses.entry((label, of)).or_default() += 1);
+        }
+        let name = |(label, callsite, group): &(String, &Callsite, Option<&Group>)| {
+            let (target, line) = (callsite.target.as_str(), callsite.line.unwrap_or(0));
+            let text = match (uses[&(label.as_str(), None)], uses[&(label.as_str(), Some(target))]) {
+                (1, _) => label.clone(),
+                (_, 1) => format!("{target}::{label}"),
+                (all, here) if all == here => format!("{label}:{line}"),
+                _ => format!("{target}::{label}:{line}"),
+            };
+            Name(Arc::new(Parts { text, callsite: Some((*callsite).clone()), group: group.cloned() }))
+        };
+        sections.iter().map(name).collect()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
