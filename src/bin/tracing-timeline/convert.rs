@@ -1,20 +1,29 @@
 //! `convert`: a capture in another format.
 
-use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use tracing_timeline::analysis::{self, Tree};
 use tracing_timeline::capture::{self, Writer};
+use tracing_timeline::convert;
 use tracing_timeline::record::Sink;
 
-use crate::input::{Ending, Input};
-use crate::{Failure, tell};
+use crate::input::Input;
+use crate::passes::Passes;
+use crate::select::Select;
+use crate::{Failure, output};
 
-/// Writes a capture in another format, with every record.
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline convert app.timeline app.pftrace      then open it at https://ui.perfetto.dev
+  tracing-timeline convert app.timeline part.json --since 2s --until 2.5s
+  tracing-timeline convert app.timeline app.pb.gz        then: go tool pprof -top app.pb.gz
+  tracing-timeline convert app.timeline - --format folded | inferno-flamegraph > app.svg
+  tracing-timeline convert app.timeline app.timelinez";
+
+/// Writes a capture for Perfetto, Chrome, pprof or a flame graph, or in the other capture format.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  tracing-timeline convert app.timeline app.timelinez\n  tracing-timeline convert app.timelinez - --format packets | gzip > app.gz"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The capture, or - for standard input
     #[arg(value_name = "IN")]
@@ -22,61 +31,103 @@ pub struct Args {
     /// The file to write, or - for standard output
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// The format to write [default: compact for .timelinez, otherwise packets]
+    /// The format to write [default: by the extension of OUT]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
+    /// What folded stacks count [default: self]
+    #[arg(long, value_enum, ignore_case = true)]
+    weight: Option<Weight>,
+    #[command(flatten)]
+    select: Select,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    #[value(alias = "timeline")]
-    Packets,
+    /// .pftrace: every call, for Perfetto
+    #[value(alias = "pftrace")]
+    Perfetto,
+    /// .json: every call, in Chrome's trace format
+    #[value(alias = "json")]
+    Chrome,
+    /// .pb.gz: the sums of each path, for pprof
+    Pprof,
+    /// .folded: the sums of each path, for flame graph tools
+    Folded,
+    /// .timelinez: a compact capture
     #[value(alias = "timelinez")]
     Compact,
+    /// .timeline, and any other name: a capture in Arm NN's packets
+    #[value(alias = "timeline")]
+    Packets,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Weight {
+    /// Thread time
+    #[value(name = "self")]
+    SelfTime,
+    /// Wall time outside children, which includes waiting
+    Wall,
+}
+
+const EXTENSIONS: [(&str, Format); 7] = [
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".json", Format::Chrome),
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
+    (".folded", Format::Folded),
+    (".timelinez", Format::Compact),
+];
+
+/// Names that promise what packets would not be.
+const MISLEADING: [&str; 6] = [".html", ".svg", ".gz", ".pb", ".csv", ".txt"];
+
+impl Format {
+    fn of_path(path: &Path) -> Result<Format, Failure> {
+        let name = path.to_string_lossy().to_lowercase();
+        match EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)) {
+            Some(&(_, format)) => Ok(format),
+            None if MISLEADING.iter().any(|extension| name.ends_with(extension)) => Err(Failure::input(format!(
+                "{}: no format has this extension; use .pftrace, .json, .pb.gz, .folded, .timeline or .timelinez, give \
+                 --format, or let `view` write a page",
+                path.display()
+            ))),
+            None => Ok(Format::Packets),
+        }
+    }
 }
 
 pub fn run(args: &Args, stdout: &mut impl Write) -> Result<(), Failure> {
-    let (input, output) = (Input(&args.input), args.output.as_path());
-    let format = match args.format {
-        Some(Format::Packets) => capture::Format::Packets,
-        Some(Format::Compact) => capture::Format::Compact,
-        None => capture::Format::of_path(output),
-    };
-    let ending = if output != Path::new("-") {
-        to_file(input, output, format)
-            .map_err(|error| Failure::input(format!("cannot write {}: {error}", output.display())))?
-    } else if io::stdout().is_terminal() {
-        return Err(Failure::input("a capture is no text; send standard output to a file or a pipe"));
-    } else {
-        copy(input, Writer::new(stdout, format))?
-    };
-    ending.warning.iter().for_each(|warning| tell(warning));
-    ending.error.map_or(Ok(()), |error| Err(Failure::input(error)))
+    let format = args.format.map_or_else(|| Format::of_path(&args.output), Ok)?;
+    if args.weight.is_some() && format != Format::Folded {
+        return Err(Failure::input("--weight is for folded stacks; a pprof profile has both weights"));
+    }
+    if args.output == Path::new("-") && io::stdout().is_terminal() && !matches!(format, Format::Chrome | Format::Folded)
+    {
+        return Err(Failure::input("this format is no text; send standard output to a file or a pipe"));
+    }
+    let weight = if args.weight == Some(Weight::Wall) { analysis::Weight::Wall } else { analysis::Weight::SelfTime };
+    output::convert(Passes::new(Input(&args.input), &args.select)?, &args.output, stdout, |passes, out| match format {
+        Format::Perfetto => convert::perfetto(passes, out),
+        Format::Chrome => convert::chrome(passes, out),
+        Format::Pprof => convert::pprof(&tree(passes)?, out),
+        Format::Folded => convert::folded(&tree(passes)?, weight, out),
+        Format::Compact => copy(passes, Writer::new(out, capture::Format::Compact)),
+        Format::Packets => copy(passes, Writer::new(out, capture::Format::Packets)),
+    })
 }
 
-fn copy(input: Input<'_>, mut writer: Writer<impl Write>) -> io::Result<Ending> {
-    let ending = input.each_record(|record| writer.write(record))?;
-    writer.flush().map(|()| ending)
+/// The formats that are made from it have no place for its warnings.
+fn tree(passes: &mut Passes<'_>) -> io::Result<Tree> {
+    let tree = Tree::read(passes)?;
+    if passes.ending.error.is_none() {
+        passes.ending.warning = None;
+        tree.warnings().iter().for_each(|warning| crate::tell(warning));
+    }
+    Ok(tree)
 }
 
-/// The file appears whole or not at all.
-fn to_file(input: Input<'_>, output: &Path, format: capture::Format) -> io::Result<Ending> {
-    let real = fs::canonicalize(output).unwrap_or_else(|_| output.to_owned());
-    if fs::canonicalize(input.0).is_ok_and(|input| input == real) {
-        return Err(io::Error::other("it is the input"));
-    }
-    if fs::metadata(&real).is_ok_and(|existing| !existing.is_file()) {
-        return copy(input, Writer::new(File::create(real)?, format));
-    }
-    let mut partial = real.clone().into_os_string();
-    partial.push(format!(".{}.partial", std::process::id()));
-    let written = copy(input, Writer::new(File::create_new(&partial)?, format)).and_then(|ending| {
-        if ending.was_read_through {
-            fs::rename(&partial, &real).map(|()| ending)
-        } else {
-            Ok(Ending { error: ending.error.map(|error| format!("{error}; nothing was written")), ..ending })
-        }
-    });
-    let _ = fs::remove_file(&partial);
-    written
+fn copy(passes: &mut Passes<'_>, mut writer: impl Sink) -> io::Result<()> {
+    passes.once(&mut writer).and_then(|()| writer.flush())
 }

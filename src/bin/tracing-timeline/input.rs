@@ -26,7 +26,7 @@ pub struct Ending {
 pub struct Input<'a>(pub &'a Path);
 
 impl Input<'_> {
-    fn is_stdin(self) -> bool {
+    pub fn is_stdin(self) -> bool {
         self.0 == Path::new("-")
     }
 
@@ -47,11 +47,21 @@ impl Input<'_> {
 
     /// Gives `take` every record that can be read, with a progress bar if that takes long. Only `take` can make it fail.
     #[inline(always)]
-    pub fn each_record<E>(self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
-        let mut reader = match self.open() {
-            Ok(bytes) => Reader::new(Progress::new(bytes, self, self.size())),
-            Err(error) => return Ok(Ending { error: Some(error), ..Ending::default() }),
-        };
+    pub fn each_record<E>(self, take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+        match self.open() {
+            Ok(bytes) => self.each_record_of(Progress::new(bytes, self, self.size()), take),
+            Err(error) => Ok(Ending { error: Some(error), ..Ending::default() }),
+        }
+    }
+
+    /// The same for bytes that stand for this input.
+    #[inline(always)]
+    pub fn each_record_of<E>(
+        self,
+        bytes: impl Read,
+        mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Ending, E> {
+        let mut reader = Reader::new(bytes);
         let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));
         while let Err(error) = reader.try_for_each(
             #[inline(always)]

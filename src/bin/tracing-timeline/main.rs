@@ -1,12 +1,22 @@
 //! The `tracing-timeline` command.
 
+mod completions;
 mod convert;
+mod diff;
 mod dump;
 mod export;
 mod input;
+mod json;
 mod listen;
+mod output;
+mod paint;
+mod passes;
 mod progress;
 mod report;
+mod select;
+mod tail;
+mod tree;
+mod view;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -14,15 +24,28 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_timeline::stats::Escaped;
 
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline report app.timeline               where does the time go?
+  tracing-timeline tail app.timeline                 why are the slow calls slow?
+  tracing-timeline diff before/ after/               did this change cost time?
+  tracing-timeline view app.timeline --open          let me see it
+  tracing-timeline convert app.timeline app.pftrace  let me see every call";
+
 /// Reads the captures of the tracing-timeline layer, and says where the time went.
 #[derive(Parser)]
-#[command(name = "tracing-timeline", version)]
+#[command(name = "tracing-timeline", version, after_help = EXAMPLES)]
 enum Command {
     Report(report::Args),
+    Tree(tree::Args),
+    Tail(tail::Args),
+    Diff(diff::Args),
+    View(view::Args),
     Dump(dump::Args),
     Convert(convert::Args),
     Export(export::Args),
     Listen(listen::Args),
+    Completions(completions::Args),
 }
 
 /// Why a command could not do all of its job.
@@ -30,6 +53,8 @@ enum Failure {
     /// One line for each file or argument that is at fault.
     Input(Vec<String>),
     Output(io::Error),
+    /// `diff` has found one, and said so.
+    Regression,
 }
 
 impl Failure {
@@ -53,6 +78,11 @@ fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout().lock());
     let result = match Command::parse() {
         Command::Report(args) => report::run(&args, &mut out),
+        Command::Tree(args) => tree::run(&args, &mut out),
+        Command::Tail(args) => tail::run(&args, &mut out),
+        Command::Diff(args) => diff::run(&args, &mut out),
+        Command::View(args) => view::run(&args, &mut out),
+        Command::Completions(args) => completions::run(&args, &mut out),
         Command::Convert(args) => convert::run(&args, &mut out),
         Command::Export(args) => export::run(&args, &mut out),
         Command::Listen(args) => listen::run(&args, &mut out),
@@ -64,6 +94,7 @@ fn main() -> ExitCode {
     let flushed = out.flush();
     match result.and(flushed.map_err(Failure::Output)) {
         Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Regression) => return ExitCode::FAILURE,
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
         Err(Failure::Output(error)) => tell(&format!("cannot write the output: {error}")),
         Err(Failure::Input(messages)) => messages.iter().for_each(|message| tell(message)),

@@ -1,0 +1,140 @@
+//! An input that can be read more than once.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+
+use tracing_timeline::analysis::{Records, Selection};
+use tracing_timeline::capture::{Format, Writer};
+use tracing_timeline::record::{Record, Sink};
+
+use crate::input::{Ending, Input};
+use crate::progress::Progress;
+use crate::select::Select;
+use crate::{Failure, tell};
+
+/// Every pass gives the same records, even from a pipe or a file that is still growing.
+///
+/// A compact file is read again up to the same length. Anything else is copied to a compact temporary file during the
+/// first pass, which for packets is also much quicker to read.
+pub struct Passes<'a> {
+    pub input: Input<'a>,
+    selection: Selection,
+    /// What the next pass reads, and its length. A failure to make it matters only if there is a next pass.
+    again: Option<io::Result<(File, u64)>>,
+    needs_copy: bool,
+    count: u32,
+    has_records: bool,
+    has_calls: bool,
+    pub ending: Ending,
+}
+
+/// Notes whether any call comes by.
+struct Watch<'a>(&'a mut dyn Sink, &'a mut bool);
+
+impl Sink for Watch<'_> {
+    #[inline]
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        *self.1 |= matches!(record, Record::Begin { .. });
+        self.0.write(record)
+    }
+}
+
+impl<'a> Passes<'a> {
+    pub fn new(input: Input<'a>, select: &Select) -> Result<Self, Failure> {
+        let (selection, ending) = (select.selection()?, Ending::default());
+        Ok(Passes {
+            input,
+            selection,
+            again: None,
+            needs_copy: true,
+            count: 0,
+            has_records: false,
+            has_calls: false,
+            ending,
+        })
+    }
+
+    /// For those who read only once.
+    pub fn once(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        self.needs_copy = false;
+        self.replay(sink)
+    }
+
+    /// The result of reading, unless the input turned out to be no capture.
+    pub fn check<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
+        let is_unusable = !self.has_records;
+        self.ending.error.take_if(|_| is_unusable).map_or(result, |error| Err(Failure::input(error)))
+    }
+
+    /// After what a damaged file still holds has been shown, the damage is the command's error.
+    pub fn finish(self) -> Result<(), Failure> {
+        if !self.has_calls && !self.selection.is_all() {
+            tell(&self.input.error("no call is in the selection; times count from the start of the run"));
+        }
+        self.ending.error.map_or(Ok(()), |error| Err(Failure::input(error)))
+    }
+}
+
+impl Records for Passes<'_> {
+    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        let (input, mut sink) = (self.input, self.selection.apply(Watch(sink, &mut self.has_calls)));
+        self.count += 1;
+        if self.count == 1 {
+            let compact = input.size().filter(|_| Format::of_path(input.0) == Format::Compact);
+            self.again = compact.and_then(|len| File::open(input.0).ok().map(|file| Ok((file, len))));
+        }
+        let (has_records, mut copy) = (&mut self.has_records, None);
+        let (bytes, len): (Box<dyn Read>, _) = match &mut self.again {
+            Some(Ok((file, len))) => (Box::new(file.rewind().and_then(|()| file.try_clone())?.take(*len)), Some(*len)),
+            Some(Err(error)) => {
+                let folder = std::env::temp_dir();
+                return Err(io::Error::other(format!(
+                    "cannot keep a copy in {} (set TMPDIR): {error}",
+                    folder.display()
+                )));
+            }
+            None => {
+                copy = self.needs_copy.then(Spool::new);
+                (input.open().map_err(|error| refuse(&mut self.ending, error))?, input.size())
+            }
+        };
+        let label = if self.count == 1 { input.to_string() } else { format!("{input}, pass {}", self.count) };
+        let ending = input.each_record_of(Progress::new(bytes, label, len), |record| {
+            *has_records = true;
+            if let Some(Ok(Spool { writer, .. })) = &mut copy
+                && let Err(error) = writer.write(record)
+            {
+                copy = Some(Err(error));
+            }
+            sink.write(record)
+        })?;
+        if self.count == 1 {
+            self.ending = ending;
+            self.again = self.again.take().or(copy.map(|copy| copy.and_then(Spool::finish)));
+        }
+        if self.has_records { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
+    }
+}
+
+fn refuse(ending: &mut Ending, error: String) -> io::Error {
+    ending.error = Some(error);
+    io::ErrorKind::InvalidInput.into()
+}
+
+/// A file with no name, so it is gone however the process ends.
+struct Spool {
+    file: File,
+    writer: Writer<File>,
+}
+
+impl Spool {
+    fn new() -> io::Result<Spool> {
+        let file = tempfile::tempfile()?;
+        Ok(Spool { writer: Writer::new(file.try_clone()?, Format::Compact), file })
+    }
+
+    fn finish(mut self) -> io::Result<(File, u64)> {
+        self.writer.flush()?;
+        self.file.stream_position().map(|len| (self.file, len))
+    }
+}

@@ -1,0 +1,46 @@
+//! The flags that choose one part of a run.
+
+use std::time::Duration;
+
+use tracing_timeline::analysis::Selection;
+
+use crate::Failure;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct Select {
+    /// Cut off what came before this time from the start of the run, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Duration>,
+    /// Cut off what came after this time from the start of the run
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Duration>,
+    /// Keep the calls that began on the thread with this id, or with this text in its name. It can be repeated
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<String>,
+    /// Keep the calls with this text in `target::name[group]`, in any case, and all below them
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
+}
+
+pub fn time(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "write a time with its unit, such as 100ms or 1.5s")
+}
+
+/// A number from 0 to `most`, with or without `%`.
+pub fn percent(text: &str, most: f64) -> Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok().filter(|number| (0.0..=most).contains(number));
+    number.ok_or_else(|| format!("write a number of percent from 0 to {most}"))
+}
+
+impl Select {
+    pub fn selection(&self) -> Result<Selection, Failure> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Failure::input("--since must come before --until; both count from the start of the run"));
+        }
+        let selection = self.thread.iter().fold(Selection::default(), Selection::with_thread);
+        let selection = self.since.into_iter().fold(selection, Selection::with_since);
+        let selection = self.until.into_iter().fold(selection, Selection::with_until);
+        Ok(self.filter.iter().fold(selection, Selection::with_filter))
+    }
+}

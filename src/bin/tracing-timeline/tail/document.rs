@@ -1,0 +1,159 @@
+//! The finding for programs. Times are whole nanoseconds.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tracing_timeline::analysis::{self, CauseKind, Tail, Verdict};
+
+use crate::json::Section;
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    #[serde(flatten)]
+    section: Section<'a>,
+    verdict: &'static str,
+    summary: String,
+    calls: u64,
+    slow: Cohort,
+    typical: Cohort,
+    extra_ns: u128,
+    causes: Vec<Cause<'a>>,
+    fields: Vec<Marker<'a>>,
+    events: Vec<Marker<'a>>,
+    worst: Option<Waterfall<'a>>,
+    complete: bool,
+    lost_records: u64,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Cohort {
+    calls: u64,
+    mean_ns: u128,
+}
+
+#[derive(Serialize)]
+struct Cause<'a> {
+    #[serde(flatten)]
+    section: Section<'a>,
+    kind: &'static str,
+    extra_ns: u128,
+    slow_ns: u128,
+    typical_ns: u128,
+    slow_calls: f64,
+    typical_calls: f64,
+}
+
+#[derive(Serialize)]
+struct Marker<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<&'a str>,
+    section: String,
+    slow_share: f64,
+    other_share: f64,
+}
+
+#[derive(Serialize)]
+struct Waterfall<'a> {
+    start_ns: u128,
+    wall_ns: u128,
+    calls: Vec<Step<'a>>,
+    events_left_out: u64,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    section: String,
+    depth: usize,
+    thread: u32,
+    start_ns: u128,
+    wall_ns: Option<u128>,
+    self_ns: u128,
+    critical_ns: u128,
+    fields: BTreeMap<&'a str, &'a str>,
+    events: Vec<Event<'a>>,
+    calls_left_out: u64,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    time_ns: u128,
+    level: &'static str,
+    text: &'a str,
+    fields: BTreeMap<&'a str, &'a str>,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(tail: &'a Tail) -> Self {
+        let [slow, typical] =
+            [tail.slow, tail.typical].map(|of| Cohort { calls: of.calls, mean_ns: of.mean.as_nanos() });
+        Document {
+            section: tail.section.as_ref().map(Section::from).unwrap_or_default(),
+            verdict: match tail.verdict {
+                Verdict::Explained => "explained",
+                Verdict::TooFewCalls => "too_few_calls",
+                _ => "nothing_stands_out",
+            },
+            summary: tail.summary(),
+            calls: tail.wall.count(),
+            slow,
+            typical,
+            extra_ns: tail.extra().as_nanos(),
+            causes: tail.causes.iter().map(cause).collect(),
+            fields: tail.fields.iter().map(|field| Marker { value: Some(&field.value), ..marker(field) }).collect(),
+            events: tail.events.iter().map(marker).collect(),
+            worst: tail.worst.as_ref().map(|worst| Waterfall {
+                start_ns: worst.start.as_nanos(),
+                wall_ns: worst.wall.as_nanos(),
+                calls: worst.steps.iter().map(step).collect(),
+                events_left_out: worst.events_left_out,
+            }),
+            complete: tail.overview.complete,
+            lost_records: tail.overview.lost_records,
+            warnings: tail.warnings(),
+        }
+    }
+}
+
+fn cause(cause: &analysis::Cause) -> Cause<'_> {
+    Cause {
+        section: (&cause.section).into(),
+        kind: if cause.kind == CauseKind::Idle { "idle" } else { "self" },
+        extra_ns: cause.extra.as_nanos(),
+        slow_ns: cause.slow.as_nanos(),
+        typical_ns: cause.typical.as_nanos(),
+        slow_calls: cause.slow_calls,
+        typical_calls: cause.typical_calls,
+    }
+}
+
+fn marker(marker: &analysis::Marker) -> Marker<'_> {
+    let analysis::Marker { slow_share, other_share, .. } = *marker;
+    Marker { name: &marker.name, value: None, section: marker.section.label(), slow_share, other_share }
+}
+
+fn fields(fields: &[(String, String)]) -> BTreeMap<&str, &str> {
+    fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
+}
+
+fn step(step: &analysis::Step) -> Step<'_> {
+    let events = step.events.iter().map(|event| Event {
+        time_ns: event.time.as_nanos(),
+        level: event.level.as_str(),
+        text: &event.text,
+        fields: fields(&event.fields),
+    });
+    Step {
+        section: step.name.label(),
+        depth: step.depth,
+        thread: step.thread.get(),
+        start_ns: step.start.as_nanos(),
+        wall_ns: step.wall.map(|wall| wall.as_nanos()),
+        self_ns: step.self_time.as_nanos(),
+        critical_ns: step.critical.as_nanos(),
+        fields: fields(&step.fields),
+        events: events.collect(),
+        calls_left_out: step.calls_left_out,
+    }
+}

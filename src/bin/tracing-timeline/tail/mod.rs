@@ -1,0 +1,61 @@
+//! `tail`: why the slow calls are slow.
+
+mod document;
+mod text;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use tracing_timeline::analysis::{Tail, TailOptions};
+
+use crate::input::Input;
+use crate::passes::Passes;
+use crate::select::{Select, percent};
+use crate::{Failure, json};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline tail app.timeline
+  tracing-timeline tail app.timeline --section query --slowest 5%
+  tracing-timeline tail app.timeline --section 'request[/user]' --since 10s --format json";
+
+/// Says why the slowest calls of a section are slow, and draws the worst.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture, or - for standard input
+    file: PathBuf,
+    /// The section to look at [default: the main root section]
+    #[arg(long, value_name = "NAME")]
+    section: Option<String>,
+    /// How many of its calls count as slow
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = |text: &str| percent(text, 25.0))]
+    slowest: f64,
+    /// How to print it
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    select: Select,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "table")]
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
+    let input = Input(&args.file);
+    let options =
+        args.section.iter().fold(TailOptions::default().with_percent(args.slowest), TailOptions::with_section);
+    let mut passes = Passes::new(input, &args.select)?;
+    let tail = Tail::read(&mut passes, &options).map_err(|error| Failure::input(input.error(error)));
+    let tail = passes.check(tail)?;
+    match args.format {
+        Format::Text => text::write(&tail, out)?,
+        Format::Json => json::write(&document::Document::new(&tail), out)?,
+    }
+    out.flush()?;
+    passes.finish()
+}

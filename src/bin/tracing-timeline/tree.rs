@@ -1,0 +1,184 @@
+//! `tree`: the calls, merged by their paths.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+use tracing_timeline::analysis::{Node, Tree};
+use tracing_timeline::stats::{Escaped, Readable, Table};
+
+use crate::input::Input;
+use crate::paint::{FAINT, indent, notes, paint};
+use crate::passes::Passes;
+use crate::report::screen;
+use crate::select::Select;
+use crate::{Failure, json};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline tree app.timeline
+  tracing-timeline tree app.timeline --invert --depth 2
+  tracing-timeline tree app.timeline --filter query --since 10s --format json
+
+`share` is the part of the parent's wall time when at least one of these calls was under way. With --invert it is the
+part of all self time.";
+
+const DEFAULT_ROWS: usize = 50;
+
+/// Shows who calls what, with the time of each path.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture, or - for standard input
+    file: PathBuf,
+    /// Start from each section, and show its callers below it
+    #[arg(long, alias = "inverted")]
+    invert: bool,
+    /// Show only the first N levels
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// Show only the N largest paths, or all with 0 [default: 50 in a table, otherwise all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// How to print it
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    select: Select,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
+    let input = Input(&args.file);
+    let mut passes = Passes::new(input, &args.select)?;
+    let tree = Tree::read(&mut passes).map_err(|error| Failure::input(input.error(error)));
+    let tree = passes.check(tree).map(|tree| if args.invert { tree.inverted() } else { tree })?;
+    let top = match (args.top, args.format) {
+        (Some(0), _) | (None, Format::Json) => usize::MAX,
+        (top, _) => top.unwrap_or(DEFAULT_ROWS),
+    };
+    let levels = args.depth.map_or(usize::MAX, |depth| depth as usize);
+    let shown = tree.largest(top, levels);
+    let left_out = tree.nodes().iter().filter(|node| node.depth < levels).count() - shown.len();
+    match args.format {
+        Format::Table => table(&tree, &shown, left_out, out)?,
+        Format::Json => json::write(&Document::new(&tree, &shown, left_out), out)?,
+    }
+    out.flush()?;
+    passes.finish()
+}
+
+fn table(tree: &Tree, shown: &[usize], left_out: usize, out: &mut impl Write) -> io::Result<()> {
+    let nodes = || shown.iter().map(|&index| &tree.nodes()[index]);
+    let time = |time: Duration| Readable(time).to_string();
+    let at = |node: &Node, percent| {
+        if node.figures.calls() == 0 { "-".to_owned() } else { time(node.figures.wall.percentile(percent)) }
+    };
+    type Column<'a> = (&'static str, bool, &'a dyn Fn(&Node) -> String);
+    let columns: [Column<'_>; 12] = [
+        ("section", true, &|node| {
+            let arrow = if tree.is_inverted() && node.depth > 0 { "← " } else { "" };
+            format!("{}{arrow}{}", indent(node.depth), Escaped(&node.name))
+        }),
+        ("calls", true, &|node| node.figures.calls().to_string()),
+        ("open", nodes().any(|node| node.figures.open > 0), &|node| node.figures.open.to_string()),
+        ("errors", nodes().any(|node| node.figures.errors > 0), &|node| node.figures.errors.to_string()),
+        ("wall", true, &|node| time(node.lifetime)),
+        ("share", true, &|node| node.share.map_or("-".to_owned(), |share| format!("{:.1}%", 100.0 * share))),
+        ("busy", true, &|node| time(node.figures.busy)),
+        ("self", true, &|node| time(node.figures.self_time)),
+        ("idle", true, &|node| time(node.figures.idle)),
+        ("p50", true, &|node| at(node, 50.0)),
+        ("p99", true, &|node| at(node, 99.0)),
+        ("max", true, &|node| at(node, 100.0)),
+    ];
+    let columns: Vec<_> = columns.iter().filter(|&&(_, is_shown, _)| is_shown).collect();
+    let headings = columns.iter().map(|&&(heading, ..)| heading.to_owned()).collect();
+    let rows = nodes().map(|node| columns.iter().map(|(.., cell)| cell(node)).collect());
+    let text = Table::align([headings].into_iter().chain(rows).collect(), screen().0);
+    match text.split_once('\n') {
+        Some((headings, rows)) => writeln!(out, "{}\n{rows}", paint(FAINT, headings))?,
+        None => writeln!(out, "There are no calls.")?,
+    }
+    if left_out > 0 {
+        writeln!(out, "… and {left_out} more; --top 0 shows all")?;
+    }
+    notes(&tree.warnings(), out)
+}
+
+/// The nodes are a flat list, since many readers of JSON refuse deep nesting.
+#[derive(Serialize)]
+struct Document<'a> {
+    complete: bool,
+    lost_records: u64,
+    warnings: Vec<String>,
+    inverted: bool,
+    left_out: usize,
+    nodes: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    section: json::Section<'a>,
+    parent: Option<usize>,
+    depth: usize,
+    calls: u64,
+    open: u64,
+    errors: u64,
+    wall_ns: u128,
+    within_parent_ns: u128,
+    outside_children_ns: u128,
+    share: Option<f64>,
+    busy_ns: u128,
+    self_ns: u128,
+    idle_ns: u128,
+    p50_ns: u128,
+    p90_ns: u128,
+    p99_ns: u128,
+    max_ns: u128,
+}
+
+impl<'a> Document<'a> {
+    fn new(tree: &'a Tree, shown: &[usize], left_out: usize) -> Self {
+        let entry = |&index: &usize| {
+            let node @ Node { figures, .. } = &tree.nodes()[index];
+            let [p50_ns, p90_ns, p99_ns, max_ns] =
+                [50.0, 90.0, 99.0, 100.0].map(|at| figures.wall.percentile(at).as_nanos());
+            Entry {
+                section: (&node.name).into(),
+                parent: node.parent.and_then(|parent| shown.binary_search(&parent).ok()),
+                depth: node.depth,
+                calls: figures.calls(),
+                open: figures.open,
+                errors: figures.errors,
+                wall_ns: node.lifetime.as_nanos(),
+                within_parent_ns: node.within_parent.as_nanos(),
+                outside_children_ns: node.outside_children.as_nanos(),
+                share: node.share,
+                busy_ns: figures.busy.as_nanos(),
+                self_ns: figures.self_time.as_nanos(),
+                idle_ns: figures.idle.as_nanos(),
+                p50_ns,
+                p90_ns,
+                p99_ns,
+                max_ns,
+            }
+        };
+        let overview = tree.overview();
+        Document {
+            complete: overview.complete,
+            lost_records: overview.lost_records,
+            warnings: tree.warnings(),
+            inverted: tree.is_inverted(),
+            left_out,
+            nodes: shown.iter().map(entry).collect(),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `view`: a page for a browser.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use tracing_timeline::convert;
+use tracing_timeline::stats::Escaped;
+
+use crate::input::Input;
+use crate::passes::Passes;
+use crate::select::Select;
+use crate::{Failure, output, tell};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline view app.timeline --open
+  tracing-timeline view app.timeline -o ticket.html --since 10s
+
+The page is a summary. For every call, `convert` the capture to .pftrace and open that at https://ui.perfetto.dev.";
+
+/// Writes one HTML page that works offline: sections, histograms, a flame graph, counters and slow calls.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture, or - for standard input
+    file: PathBuf,
+    /// The page to write, or - for standard output [default: FILE with the extension .html]
+    #[arg(short, long, value_name = "PAGE")]
+    output: Option<PathBuf>,
+    /// Open the page in the browser
+    #[arg(long)]
+    open: bool,
+    #[command(flatten)]
+    select: Select,
+}
+
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
+    let input = Input(&args.file);
+    let beside = if input.is_stdin() { Path::new("timeline") } else { input.0 };
+    let page = args.output.clone().unwrap_or_else(|| beside.with_extension("html"));
+    let is_file = page != Path::new("-");
+    if args.open && !is_file {
+        return Err(Failure::input("--open needs a file, not standard output"));
+    }
+    output::convert(Passes::new(input, &args.select)?, &page, out, |passes, out| convert::html(passes, out))?;
+    if is_file {
+        writeln!(out, "Wrote {}", Escaped(page.display()))?;
+        out.flush()?;
+    }
+    // The page is there all the same, so this is no failure.
+    if args.open
+        && let Err(error) = opener::open_browser(std::path::absolute(&page)?)
+    {
+        tell(&format!("cannot start a browser ({error}); open {} yourself, or set BROWSER", page.display()));
+    }
+    Ok(())
+}
