@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tracing::{instrument, warn};
+use tracing::{info, instrument, warn};
 use tracing_subscriber::prelude::*;
 
 const CLIENTS: u64 = 8;
@@ -23,6 +23,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         for id in client * REQUESTS_EACH..(client + 1) * REQUESTS_EACH {
             let tenant = if id % 61 == 17 { "acme" } else { ["globex", "initech", "hooli"][id as usize % 3] };
             request(tenant, id, slowdown).await;
+            info!(monotonic_counter.orders = 1, "order placed");
         }
     });
     clients.collect::<JoinSet<()>>().join_all().await;

@@ -1,13 +1,12 @@
 //! One part of a run, as a stream of its own.
 
-use std::collections::BTreeMap;
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use foldhash::HashSet;
 
-use crate::record::{CallId, CallMap, CounterId, Fields, Number, Parent, Record, SectionId, Sink, ThreadId, Timestamp};
+use crate::record::{CallId, CallMap, Parent, Record, Sink, ThreadId, Timestamp};
+use crate::sink::Checkpoint;
 use crate::stats::Catalog;
 
 /// Which part of a run to keep. By default, all of it.
@@ -65,11 +64,16 @@ impl Selection {
 }
 
 /// A sink, or records, behind a [`Selection`].
-#[derive(Debug)]
 pub struct Selected<T> {
     inner: T,
     is_all: bool,
     sieve: Sieve,
+}
+
+impl<T> fmt::Debug for Selected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Selected").field("selection", &self.sieve.selection).finish_non_exhaustive()
+    }
 }
 
 impl<S: Sink> Sink for Selected<S> {
@@ -95,11 +99,11 @@ impl<R: super::Records> super::Records for Selected<R> {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Sieve {
     selection: Selection,
-    since: Timestamp,
-    until: Timestamp,
+    /// Since and until.
+    window: [Timestamp; 2],
     has_passed_until: bool,
     catalog: Catalog,
     /// By section.
@@ -107,10 +111,10 @@ struct Sieve {
     threads: HashSet<ThreadId>,
     calls: CallMap<Call>,
     /// Until the stream has reached `since`.
-    early: Option<Early>,
+    early: Option<Box<Checkpoint>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Call {
     is_kept: bool,
     /// Whether it or an ancestor passes the filter.
@@ -119,63 +123,44 @@ struct Call {
     stand_in: Parent,
 }
 
-/// What is needed to take up the stream in the middle.
-#[derive(Debug, Default)]
-struct Early {
-    calls: CallMap<EarlyCall>,
-    keys: Vec<Arc<str>>,
-    values: BTreeMap<CounterId, Number>,
-    /// Numbers the Begins and entries.
-    count: u64,
-}
-
-#[derive(Debug)]
-struct EarlyCall {
-    number: u64,
-    section: SectionId,
-    parent: Parent,
-    thread: ThreadId,
-    fields: Vec<u8>,
-    entries: Vec<(u64, ThreadId)>,
-}
-
 impl Sieve {
     fn write(&mut self, mut record: Record<'_>, out: &mut dyn Sink) -> io::Result<()> {
         if let Record::Process(process) = record {
             let after = |time: Duration| {
                 Timestamp(process.start.0.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX)))
             };
-            self.since = self.selection.since.map(after).unwrap_or_default();
-            self.until = self.selection.until.map_or(Timestamp(u64::MAX), after).max(self.since);
-            self.early = self.selection.since.map(|_| Early::default());
-            return out.write(&record);
+            let since = self.selection.since.map(after).unwrap_or_default();
+            self.window = [since, self.selection.until.map_or(Timestamp(u64::MAX), after).max(since)];
+            self.early = self.selection.since.map(|_| Box::default());
         }
-        if let Some(time) = record.time() {
-            if let Some(early) = self.early.take_if(|_| time >= self.since) {
-                early.release(self.since, out)?;
+        let window @ [since, until] = self.window;
+        if let Some(time) = record.time().filter(|_| !is_declaration(&record)) {
+            if let Some(early) = self.early.take_if(|_| time >= since) {
+                let mut result = Ok(());
+                early.replay(|record| {
+                    if result.is_ok() && !is_declaration(record) {
+                        result = pass(*record, window, out);
+                    }
+                });
+                result?;
             }
-            if time > self.until && !std::mem::replace(&mut self.has_passed_until, true) {
-                out.write(&Record::Watermark { time: self.until })?;
+            if time > until && !std::mem::replace(&mut self.has_passed_until, true) {
+                out.write(&Record::Watermark { time: until })?;
             }
-            if time > self.until && !matches!(record, Record::Lost { .. } | Record::Finish { .. }) {
+            if time > until && !matches!(record, Record::Lost { .. } | Record::Finish { .. }) {
                 return Ok(());
             }
         }
-        if !self.admits(&mut record) || self.early.as_mut().is_some_and(|early| early.holds(&record)) {
+        if !self.admits(&mut record) {
             return Ok(());
         }
-        match &mut record {
-            Record::Add { time, .. } | Record::Watermark { time } if *time < self.since => return Ok(()),
-            Record::Begin { time, .. }
-            | Record::Enter { time, .. }
-            | Record::Exit { time, .. }
-            | Record::End { time, .. } => {
-                *time = self.since.max(*time);
+        if let Some(early) = &mut self.early {
+            early.follow(&record);
+            if !is_declaration(&record) && !matches!(record, Record::Finish { .. }) {
+                return Ok(());
             }
-            Record::Lost { time, .. } | Record::Finish { time } => *time = self.until.min(*time),
-            _ => {}
         }
-        out.write(&record)
+        pass(record, window, out)
     }
 
     /// By thread and filter.
@@ -230,50 +215,21 @@ impl Sieve {
     }
 }
 
-impl Early {
-    /// Takes a record from before the selection in, unless it is to be passed on.
-    fn holds(&mut self, record: &Record<'_>) -> bool {
-        self.count += 1;
-        match *record {
-            Record::Begin { call, section, parent, thread, entered, fields, .. } => {
-                self.keys.extend_from_slice(fields.keys.get(self.keys.len()..).unwrap_or_default());
-                let (number, fields) = (self.count, fields.bytes.to_vec());
-                let entries = if entered { vec![(number, thread)] } else { Vec::new() };
-                self.calls.insert(call, EarlyCall { number, section, parent, thread, fields, entries });
-            }
-            Record::Enter { call, thread, .. } => {
-                self.calls.get_mut(call).into_iter().for_each(|call| call.entries.push((self.count, thread)));
-            }
-            Record::Exit { call, thread, .. } => {
-                if let Some(call) = self.calls.get_mut(call) {
-                    call.entries
-                        .iter()
-                        .rposition(|&(_, on)| on == thread)
-                        .map(|position| call.entries.remove(position));
-                }
-            }
-            Record::End { call, .. } => self.calls.discard(call),
-            Record::Samples { values, .. } => self.values.extend(values.iter().copied()),
-            _ => return record.is_timeline(),
-        }
-        true
+/// Passes a record on, unless it is an event or a watermark from before `since`. Other times move to the nearer end.
+fn pass(mut record: Record<'_>, [since, until]: [Timestamp; 2], out: &mut dyn Sink) -> io::Result<()> {
+    match &mut record {
+        Record::Add { time, .. } | Record::Watermark { time } if *time < since => return Ok(()),
+        Record::Begin { time, .. }
+        | Record::Enter { time, .. }
+        | Record::Exit { time, .. }
+        | Record::End { time, .. }
+        | Record::Samples { time, .. } => *time = since.max(*time),
+        Record::Lost { time, .. } | Record::Finish { time } => *time = until.min(*time),
+        _ => {}
     }
+    out.write(&record)
+}
 
-    /// Begins and enters the calls that are open, in the order in which that happened.
-    fn release(self, time: Timestamp, out: &mut dyn Sink) -> io::Result<()> {
-        let mut calls: Vec<_> = self.calls.into_entries().collect();
-        calls.sort_by_key(|(_, call)| call.number);
-        let (open, mut records) = (calls.iter().map(|&(call, _)| call).collect::<HashSet<_>>(), Vec::new());
-        for &(call, EarlyCall { number, section, parent, thread, ref fields, ref entries }) in &calls {
-            let parent = if matches!(parent, Parent::Call(id) if !open.contains(&id)) { Parent::Root } else { parent };
-            let (entered, fields) = (entries.contains(&(number, thread)), Fields { keys: &self.keys, bytes: fields });
-            records.push((number, Record::Begin { call, section, parent, thread, time, entered, fields }));
-            let later = entries.iter().filter(|&&(entry, _)| entry != number);
-            records.extend(later.map(|&(entry, thread)| (entry, Record::Enter { call, thread, time })));
-        }
-        records.sort_by_key(|&(number, _)| number);
-        records.iter().try_for_each(|(_, record)| out.write(record))?;
-        let values: Vec<_> = self.values.into_iter().collect();
-        if values.is_empty() { Ok(()) } else { out.write(&Record::Samples { time, values: &values }) }
-    }
+fn is_declaration(record: &Record<'_>) -> bool {
+    matches!(record, Record::Process(_) | Record::Section(_) | Record::EventSite(_) | Record::Counter(_))
 }

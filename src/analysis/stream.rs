@@ -54,11 +54,7 @@ impl Stream {
             self.latest = self.latest.max(record.time().unwrap_or_default().0);
         }
         match *record {
-            Record::Begin { fields, .. } | Record::Add { fields, .. } => {
-                if let Some(new @ [_, ..]) = fields.keys.get(self.keys.len()..) {
-                    self.keys.extend_from_slice(new);
-                }
-            }
+            Record::Begin { fields, .. } | Record::Add { fields, .. } => fields.update_keys(&mut self.keys),
             Record::Enter { .. } | Record::Exit { .. } | Record::End { .. } => {}
             _ => self.add_rare(record),
         }

@@ -85,3 +85,38 @@ fn a_compact_file_has_no_packets_to_list() {
     let (code, _, err) = result(&mut command(&["dump", "--packets"], &[&sample(Way::Subscriber).path]));
     assert!(code == 2 && err.contains("it is compact, and has no packets until it is converted"), "{err}");
 }
+
+#[test]
+fn other_tools_formats_go_by_extension_or_by_flag() {
+    let outcome = sample(Way::Layer);
+    for (name, format, start) in [
+        ("a.pftrace", "perfetto", &b"\x0a"[..]),
+        ("b.JSON", "chrome", b"{\"displayTimeUnit\""),
+        ("c.pb.gz", "pprof", b"\x1f\x8b"),
+        ("d.folded", "folded", "request[/a] 1000000\nrequest[größe] 1000000\n".as_bytes()),
+    ] {
+        let converted = outcome.path.with_file_name(name);
+        stdout(&["convert"], &[&outcome.path, &converted]);
+        let piped =
+            command(&["convert", "--format", format], &[&outcome.path, Path::new("-")]).output().unwrap().stdout;
+        assert!(piped.starts_with(start) && piped == std::fs::read(converted).unwrap(), "{name}");
+    }
+    assert_eq!(files_beside(&outcome.path), 5);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_leaves_no_file() {
+    use std::process::{Command, Stdio};
+    let folder = tempfile::tempdir().unwrap();
+    let output = folder.path().join("app.pftrace");
+    let mut convert = Command::new(env!("CARGO_BIN_EXE_tracing-timeline"));
+    let mut convert = convert.args(["convert", "-"]).arg(&output).stdin(Stdio::piped()).spawn().unwrap();
+    let _open_pipe = convert.stdin.take();
+    while files_beside(&output) == 0 {
+        assert_eq!(convert.try_wait().unwrap(), None);
+        std::thread::sleep(ms(5));
+    }
+    assert!(Command::new("sh").arg("-c").arg(format!("kill {}", convert.id())).status().unwrap().success());
+    assert_eq!((convert.wait().unwrap().code(), files_beside(&output)), (Some(130), 0));
+}

@@ -158,8 +158,9 @@ impl Tally {
             }
         }
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.extra));
-        let least = self.slow.cohort().mean.saturating_sub(self.typical.cohort().mean) / SMALLEST_CAUSE;
-        causes.truncate(causes.partition_point(|cause| cause.extra >= least).clamp(1, MOST_CAUSES));
+        let whole = self.slow.cohort().mean.saturating_sub(self.typical.cohort().mean);
+        causes.truncate(causes.partition_point(|cause| cause.extra >= whole / SMALLEST_CAUSE).clamp(1, MOST_CAUSES));
+        causes.iter_mut().for_each(|cause| cause.extra = cause.extra.min(whole));
         causes
     }
 }

@@ -129,7 +129,8 @@ pub struct Cause {
     pub section: Name,
     /// Whether it works or waits.
     pub kind: CauseKind,
-    /// `slow` less `typical`.
+    /// `slow` less `typical`, but no more than the [whole difference](Tail::extra): part of a delay costs nothing
+    /// where typical calls spend that time in another branch.
     pub extra: Duration,
     /// The mean time of a slow call here.
     pub slow: Duration,

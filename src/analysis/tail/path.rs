@@ -128,25 +128,21 @@ fn own_time(
     let len = |work: &Work| work.end.min(until) - work.start.max(from);
     let is_own = |work: &Work| family.has(families[work.part as usize]);
     // An ancestor's self time is not in the way: it is the executor, or whatever else waits for `part`.
-    let is_rival = |work: &&Work| !families[work.part as usize].has(family);
+    let is_rival = |work: &Work| !families[work.part as usize].has(family);
 
+    // A branch of a `join!` cannot go on while another computes. That is the cause only where it ends the wait.
+    let (mut wake, mut score, mut best) = (until, 0, (0, work.len()));
+    for (index, work) in work.iter().enumerate().rev().filter(|(_, work)| is_own(work) || is_rival(work)) {
+        score +=
+            i128::from(if is_own(work) { 0 } else { len(work) }) - CROWDED * i128::from(wake.saturating_sub(work.end));
+        (wake, best) = (work.start, if score > best.0 { (score, index) } else { best });
+    }
     let mut idle = until - from;
-    let mut count = |work: &Work| {
+    for (_, work) in
+        work.iter().enumerate().filter(|&(index, work)| is_own(work) || (index >= best.1 && is_rival(work)))
+    {
         idle -= len(work);
         take(work.part, &episode.parts[work.part as usize], CauseKind::SelfTime, len(work));
-    };
-    for turn in work.split_inclusive(is_own) {
-        let (own, others) = turn
-            .split_last()
-            .filter(|(last, _)| is_own(last))
-            .map_or((None, turn), |(own, others)| (Some(own), others));
-        // A branch of a `join!` cannot go on while another computes. That is the cause only of the end of a wait.
-        let (mut wake, mut score, mut best) = (own.map_or(until, |own| own.start), 0, (0, 0));
-        for (index, rival) in others.iter().rev().filter(is_rival).enumerate() {
-            score += i128::from(len(rival)) - CROWDED * i128::from(wake.saturating_sub(rival.end));
-            (wake, best) = (rival.start, best.max((score, index + 1)));
-        }
-        others.iter().rev().filter(is_rival).take(best.1).chain(own).for_each(&mut count);
     }
     take(part, &episode.parts[part as usize], CauseKind::Idle, idle);
 }

@@ -7,7 +7,7 @@ use crate::record::{Figures, merge_buckets};
 
 /// Each path is added to a node on every level up to its depth, which is quadratic for a chain. So levels are made only
 /// until this many paths and histogram buckets have been added.
-const MOST_WORK: usize = 8_000_000;
+const MOST_WORK: usize = 4_000_000;
 
 /// A path of the tree, followed some way towards its root.
 struct Climber {

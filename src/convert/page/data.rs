@@ -90,7 +90,7 @@ impl Findings<'_> {
             "allFrames": self.tree.nodes().len(),
             "tails": self.tails.iter().take(LISTED / scale).map(tail).collect::<Value>(),
             "counters": self.counters().take(COUNTERS / scale).collect::<Value>(),
-            "allCounters": self.over_time.counters.iter().filter(|slices| !slices.is_empty()).count(),
+            "allCounters": self.counters().count(),
             "events": events.collect::<Value>(),
             "allEvents": snapshot.events.len(),
             "open": open.collect::<Value>(),
@@ -150,10 +150,11 @@ impl Findings<'_> {
         heaviest(weights, FRAMES / scale).into_iter().map(frame).collect()
     }
 
-    /// The program's own come first.
+    /// The program's own come first. Those of sections are left out, since sections have their own charts.
     fn counters(&self) -> impl Iterator<Item = Value> {
         let counters = self.tree.stream.catalog.counters.iter().zip(&self.over_time.counters);
-        let mut counters: Vec<_> = counters.filter(|(_, slices)| !slices.is_empty()).collect();
+        let mut counters: Vec<_> =
+            counters.filter(|(counter, slices)| !slices.is_empty() && counter.origin != Origin::Section).collect();
         counters.sort_by_key(|(counter, _)| (counter.origin, &counter.name));
         counters.into_iter().map(|(counter, slices)| {
             let points = slices.iter().map(|(slice, values)| {

@@ -104,7 +104,7 @@ function showSections() {
     ["p50", "The median wall time", time],
     ["p99", "The 99th percentile of wall time", time],
     ["max", "The longest wall time", time],
-    ["rate", "Calls a second", (rate) => (rate === null ? "–" : `${amount(rate)}/s`)],
+    ["rate", "Calls a second", (rate) => (rate === null ? "–" : `${amount(rate).replace("K", "k")}/s`)],
   ].filter(([key]) => !["open", "errors"].includes(key) || run.sections.some((section) => section[key]));
   run.sections.forEach((section) => (section.share = section.self / (run.selfTime || 1)));
   let [sortKey, direction, chosen] = ["self", -1, null];
@@ -208,7 +208,8 @@ function showLists() {
     html("div", { class: "charts" }, run.counters.filter((counter) => counter.isBuiltIn === isBuiltIn).map((counter) => counterOverTime(counter, run)));
   const [own, builtIn] = [plots(false), plots(true)];
   byId("counters").hidden = !run.counters.length;
-  byId("counters").append(own, own.firstChild && builtIn.firstChild ? html("h3", { class: "quiet" }, "Built in") : "", builtIn);
+  byId("counters").append(own);
+  if (builtIn.firstChild) byId("counters").append(html("details", {}, html("summary", {}, `${builtIn.childElementCount} built in`), builtIn));
   byId("counters").append(quiet(someOf(run.counters.length, run.allCounters, "counters")));
 
   const events = run.events.map((event) => [event.name, count(event.count), html("span", { class: event.level }, event.level), event.place]);

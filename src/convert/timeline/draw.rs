@@ -123,7 +123,7 @@ impl<C: Canvas> Sink for Drawer<'_, C> {
                 self.canvas.mark(Mark { fields, ..Mark::bare(Track::Thread(thread), time, shape) })
             }
             Record::Add { event: None, call: Some(call), fields, .. } => {
-                self.calls.get_mut(call).into_iter().for_each(|call| call.record(fields));
+                self.calls.get_mut(call).into_iter().for_each(|call| fields.replace_in(&mut call.late_fields));
                 Ok(())
             }
             Record::ThreadStart { thread, name, .. } => self.canvas.thread(thread, name),
@@ -225,15 +225,6 @@ impl<C: Canvas> Drawer<'_, C> {
 }
 
 impl Call {
-    fn record(&mut self, new: Fields<'_>) {
-        let old = std::mem::replace(&mut self.late_fields, new.bytes.to_vec());
-        for (key, field) in (Fields { bytes: &old, ..new }).indexed() {
-            if new.get(field.name).is_none() {
-                FieldWriter::put(&mut self.late_fields, key as u32, field.value, field.cut);
-            }
-        }
-    }
-
     fn draw_end(&self, time: u64, survey: &Survey, canvas: &mut impl Canvas) -> io::Result<()> {
         let (fields, flows) = (survey.stream.fields(&self.late_fields), &flows_at(survey, edge(self.number, true)));
         canvas.mark(Mark { track: self.track, time, shape: Shape::End, fields, flows })

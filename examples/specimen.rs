@@ -1,0 +1,55 @@
+//! Writes `specimen.timelinez`: one of everything that a viewer must show, at exact times.
+//!
+//! ```text
+//! ms        0    10   20   30   40   50   60
+//! main      [-------------------------------     never ends
+//!   request [-----------------------]
+//!     parse [----]
+//!     fetch      [---------]
+//!     fetch           [---------]
+//!   flush                           [----]       follows from the request
+//! ```
+
+use std::time::Duration;
+
+use tracing::{Span, field, info_span, warn};
+use tracing_subscriber::prelude::*;
+use tracing_timeline::ManualClock;
+
+/// It must stay text everywhere.
+const HOSTILE: &str = "</script><img src=x onerror=alert(1)>;\n 7";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let clock = ManualClock::new();
+    let builder = tracing_timeline::builder().with_file("specimen.timelinez").with_clock(clock.clone());
+    let (layer, guard) = builder.with_group_by("kind").with_default_env().build()?;
+    tracing_subscriber::registry().with(layer).init();
+    let pass = |millis| clock.advance(Duration::from_millis(millis));
+    let work = |span: &Span, millis| span.in_scope(|| pass(millis));
+    let bytes = guard.counter("bytes").with_unit("B").delta()?;
+    let load = guard.counter("load").absolute::<f64>()?;
+
+    let _main = info_span!("main", note = HOSTILE).entered();
+    let request = info_span!("request", id = 7, user = "größe", ok = true, part = 0.5, status = field::Empty);
+    request.in_scope(|| work(&info_span!("parse"), 10));
+    request.record("status", 100);
+    let first = info_span!(parent: &request, "fetch");
+    pass(10);
+    let second = info_span!(parent: &request, "fetch");
+    for fetch in [first, second] {
+        pass(8);
+        request.in_scope(|| work(&fetch, 2));
+        bytes.add(512);
+    }
+    pass(10);
+    request.in_scope(|| warn!(tries = 3, "gave up"));
+    request.record("status", 504).record("ok", false);
+    load.set(0.25);
+
+    let flush = info_span!("flush", kind = HOSTILE);
+    flush.follows_from(&request);
+    drop(request);
+    work(&{ flush }, 10);
+    guard.finish()?;
+    Ok(())
+}

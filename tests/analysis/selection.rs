@@ -1,0 +1,107 @@
+//! `--since`, `--until`, `--thread` and `--filter`.
+
+use proptest::prelude::*;
+use tracing::{info, info_span};
+use tracing_timeline::analysis::{Selection, Tree};
+
+use crate::support::{Actor, ms, timeline};
+use crate::tree::{random_program, random_steps};
+use crate::{Capture, capture, command, result, work};
+
+const KEYS: [&str; 4] = ["calls", "open", "wall_ns", "self_ns"];
+
+/// `main` lasts 100 ms. In it are ten steps of 10 ms, whose last 4 ms a job on another thread takes.
+fn steps() -> Capture {
+    capture(|rig| {
+        let actor = Actor::under(tracing::dispatcher::get_default(Clone::clone), true);
+        let _main = info_span!("main").entered();
+        for number in 0..10 {
+            let step = info_span!("step", number).entered();
+            work(rig, info_span!("read"), 6);
+            let (step, clock) = (step.clone(), rig.clock.clone());
+            actor.run(move || info_span!(parent: &step, "job").in_scope(|| (info!("done"), clock.advance(ms(4)))));
+        }
+    })
+}
+
+#[test]
+fn a_window_cuts_the_calls_at_its_ends() {
+    let capture = steps();
+    assert_eq!(
+        capture.tree(&["--since", "83ms"], &KEYS),
+        ["main 1 0 17 0", "  step 2 0 17 8", "    read 2 0 9 9", "    job 2 0 8 8"]
+    );
+    assert_eq!(
+        capture.tree(&["--until", "13ms"], &KEYS),
+        ["main 0 1 13 0", "  step 1 1 13 4", "    read 1 1 9 9", "    job 1 0 4 4"]
+    );
+    assert_eq!(
+        capture.tree(&["--since=21ms", "--until=23ms"], &KEYS),
+        ["main 0 1 2 0", "  step 0 1 2 0", "    read 0 1 2 2"]
+    );
+}
+
+#[test]
+fn a_thread_is_chosen_by_name_or_id() {
+    let capture = steps();
+    let id = capture.json(&["tail", "--section", "job"])["worst"]["calls"][0]["thread"].to_string();
+    for thread in ["ACT", &id] {
+        assert_eq!(capture.tree(&["--thread", thread], &KEYS), ["job 10 0 40 40"]);
+    }
+    assert_eq!(capture.tree(&["--thread", "actor", "--thread", "selection"], &KEYS), capture.tree(&[], &KEYS));
+}
+
+#[test]
+fn a_filter_keeps_what_is_below_a_match() {
+    assert_eq!(
+        steps().tree(&["--filter", "Step"], &KEYS),
+        ["step 10 0 100 40", "  read 10 0 60 60", "  job 10 0 40 40"]
+    );
+}
+
+#[test]
+fn a_selection_can_be_a_capture_of_its_own() {
+    let capture = steps();
+    for name in ["part.timeline", "part.timelinez"] {
+        let part = capture.beside(name);
+        capture.text(&["convert", part.to_str().unwrap(), "--since", "41ms", "--until", "65ms", "--filter", "step"]);
+        let (run, ..) = timeline::read(&part);
+        let calls = |name| run.snapshot().section(name).unwrap().figures.calls();
+        assert_eq!((calls("step"), calls("job"), run.snapshot().events[0].count), (2, 2, 2));
+        assert_eq!(run.open_calls[0].fields, [("number".to_owned(), "6".to_owned())]);
+    }
+}
+
+#[test]
+fn an_empty_selection_is_told_and_a_wrong_one_refused() {
+    let capture = steps();
+    let run = |args: &[&str]| result(command(&["tree"], &[&capture.path]).args(args));
+    for args in [["--since", "1h"], ["--thread", "nobody"], ["--filter", "nothing"]] {
+        let (code, out, err) = run(&args);
+        assert!(
+            code == 0 && out == "There are no calls.\n" && err.contains("no call is in the selection"),
+            "{out}{err}"
+        );
+    }
+    for (args, problem) in
+        [(["--since=2s", "--until=1s"], "--since must come before --until"), (["--since", "5"], "with its unit")]
+    {
+        let (code, _, err) = run(&args);
+        assert!(code == 2 && err.contains(problem), "{err}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 60, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_self_times_before_and_after_a_moment_add_up(steps in random_steps(), millis in 0u64..60) {
+        let capture = capture(|rig| random_program(rig, &steps));
+        let total = |selection: Selection| {
+            let tree = Tree::read(&mut selection.apply(capture.path.as_path())).unwrap();
+            tree.nodes().iter().map(|node| node.figures.self_time).sum::<std::time::Duration>()
+        };
+        let all = Selection::default;
+        prop_assert_eq!(total(all().with_until(ms(millis))) + total(all().with_since(ms(millis))), total(all()));
+    }
+}

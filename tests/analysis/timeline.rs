@@ -1,0 +1,188 @@
+//! The slices that `convert` draws, read back from Chrome's JSON. `tests/outside/viewers` gives both formats to Perfetto.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use tracing::{field, info, info_span};
+use tracing_timeline::analysis::Tree;
+use tracing_timeline::profiler::{EventType, Profiler};
+
+use crate::support::{enter, exit, ms};
+use crate::tree::{random_program, random_steps};
+use crate::{Capture, MS, capture, poll, work};
+
+#[derive(Debug)]
+struct Slice {
+    name: String,
+    track: u64,
+    depth: usize,
+    start: u64,
+    end: Option<u64>,
+    args: Value,
+}
+
+fn events(capture: &Capture) -> Vec<Value> {
+    let mut bytes = Vec::new();
+    tracing_timeline::convert::chrome(&mut capture.path.as_path(), &mut bytes).unwrap();
+    serde_json::from_value(serde_json::from_slice::<Value>(&bytes).unwrap()["traceEvents"].take()).unwrap()
+}
+
+/// Also checks that time never runs backwards on a track, so that its slices nest.
+fn slices(capture: &Capture) -> Vec<Slice> {
+    let (mut slices, mut tracks) = (Vec::<Slice>::new(), BTreeMap::<u64, (u64, Vec<usize>)>::new());
+    for event in events(capture).into_iter().filter(|event| event["ph"] == "B" || event["ph"] == "E") {
+        let (track, time) = (event["tid"].as_u64().unwrap(), (event["ts"].as_f64().unwrap() * 1e3).round() as u64);
+        let (latest, stack) = tracks.entry(track).or_default();
+        assert!(std::mem::replace(latest, time) <= time, "{event}");
+        if let Some(name) = event["name"].as_str() {
+            slices.push(Slice {
+                name: name.to_owned(),
+                track,
+                depth: stack.len(),
+                start: time,
+                end: None,
+                args: json!({}),
+            });
+            stack.push(slices.len() - 1);
+        }
+        let slice = &mut slices[*stack.last().unwrap()];
+        slice.args.as_object_mut().unwrap().extend(event["args"].as_object().cloned().unwrap_or_default());
+        if event["ph"] == "E" {
+            (slice.end, _) = (Some(time), stack.pop());
+        }
+    }
+    slices
+}
+
+/// `name track depth start..end` for each slice with this test, in milliseconds. Tracks are numbered as they come.
+fn drawn(capture: &Capture, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut tracks = BTreeMap::new();
+    let line = |slice: Slice| {
+        let (next, end) = (tracks.len(), slice.end.map_or(String::new(), |end| (end / MS).to_string()));
+        format!(
+            "{} {} {} {}..{end}",
+            slice.name,
+            tracks.entry(slice.track).or_insert(next),
+            slice.depth,
+            slice.start / MS
+        )
+    };
+    slices(capture).into_iter().filter(|slice| is_wanted(&slice.name)).map(line).collect()
+}
+
+fn is_call(name: &str) -> bool {
+    !name.ends_with(" (entered)")
+}
+
+#[test]
+fn plain_calls_are_one_slice_each_on_their_thread() {
+    let capture = capture(|rig| {
+        let main = info_span!("main").entered();
+        info_span!("outer")
+            .in_scope(|| (work(rig, info_span!("inner"), 2), work(rig, info_span!("empty"), 0), rig.work(ms(1))));
+        main
+    });
+    assert_eq!(drawn(&capture, |_| true), ["main 0 0 0..", "outer 0 1 0..3", "inner 0 2 0..2", "empty 0 2 2..2"]);
+}
+
+/// Case 27.
+#[test]
+fn overlapping_children_of_one_name_keep_their_times_on_tracks_that_nest() {
+    let capture = capture(|rig| {
+        let request = info_span!("request");
+        let fetch = || request.in_scope(|| (rig.work(ms(1)), info_span!("fetch")).1);
+        let (first, second) = (fetch(), fetch());
+        for fetch in [first, second] {
+            (rig.work(ms(10)), request.in_scope(|| work(rig, fetch, 1)));
+        }
+        (rig.work(ms(1)), poll(&[&request, &fetch()]));
+    });
+    assert_eq!(
+        drawn(&capture, is_call),
+        ["request 0 0 0..26", "fetch 0 1 1..13", "fetch 1 0 2..24", "fetch 0 1 26..26"]
+    );
+    assert_eq!(
+        drawn(&capture, |name| name == "fetch (entered)"),
+        ["fetch (entered) 0 1 12..13", "fetch (entered) 0 1 23..24"]
+    );
+}
+
+#[test]
+fn a_child_that_outlives_its_parent_has_a_lane_of_its_own() {
+    let capture = capture(|rig| {
+        let request = info_span!("request");
+        let task = request.in_scope(|| info_span!("task"));
+        (rig.work(ms(5)), poll(&[&request]), drop(request), work(rig, task, 55));
+    });
+    assert_eq!(drawn(&capture, is_call), ["request 0 0 0..5", "task 1 0 0..60"]);
+}
+
+#[test]
+fn exits_out_of_order_keep_their_times() {
+    let capture = capture(|rig| {
+        let begin = |span| (enter(&span), rig.work(ms(1)), span).2;
+        for span in [begin(info_span!("a")), begin(info_span!("b")), begin(info_span!("c"))] {
+            (exit(&span), rig.work(ms(1)));
+        }
+    });
+    assert_eq!(drawn(&capture, is_call), ["a 0 0 0..3", "b 1 0 1..4", "c 2 0 2..5"]);
+}
+
+#[test]
+fn a_call_from_before_the_run_moves_the_origin() {
+    let capture = capture(|rig| {
+        rig.clock.advance(ms(1));
+        rig.guard.profiler().add_elapsed_event("gpu", EventType::OperatorInvoke, ms(50), 0, 0);
+    });
+    assert_eq!(drawn(&capture, is_call), ["gpu 0 0 0..50"]);
+}
+
+#[test]
+fn fields_keep_their_types_and_late_ones_their_last_value() {
+    let capture = capture(|_| {
+        let span =
+            info_span!("request", ok = true, n = -1, big = u64::MAX, part = 0.5, odd = f64::NAN, route = field::Empty);
+        poll(&[&span]);
+        span.record("route", "/first").record("route", "/last");
+    });
+    let slice = &slices(&capture)[0];
+    assert_eq!(slice.name, "request[/last]");
+    assert_eq!(
+        slice.args,
+        json!({"ok": true, "n": -1, "big": "18446744073709551615", "part": 0.5, "odd": "NaN", "route": "/last"})
+    );
+}
+
+#[test]
+fn events_flows_and_counters_are_there() {
+    let capture = capture(|rig| {
+        let rows = rig.guard.counter("rows").with_unit("kB").with_multiplier(0.5).delta().unwrap();
+        let early = info_span!("early");
+        let cause = (rig.work(ms(1)), info_span!("cause")).1;
+        (rig.work(ms(1)), early.follows_from(&cause), info_span!("effect").follows_from(&cause));
+        (info!(id = 7, "hit"), rows.add(5), rig.work(ms(1)));
+    });
+    let events = events(&capture);
+    let of = |phase: &'static str| events.iter().filter(move |event| event["ph"] == phase);
+    let ends = |phase| of(phase).map(|event| format!("{} {}", event["id"], event["ts"])).collect::<Vec<_>>();
+    assert_eq!([ends("s"), ends("f")], [["1 1000.0", "2 1000.0"], ["2 2000.0", "1 3000.0"]]);
+    assert_eq!(of("i").map(|event| &event["args"]).collect::<Vec<_>>(), [&json!({"message": "hit", "id": 7})]);
+    assert_eq!(of("C").rfind(|event| event["name"] == "rows").unwrap()["args"], json!({"kB": 2.5}));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_call_is_one_slice_of_its_true_length(steps in random_steps()) {
+        let capture = capture(|rig| random_program(rig, &steps));
+        let (slices, tree) = (slices(&capture), Tree::read(&mut capture.path.as_path()).unwrap().inverted());
+        for node in tree.nodes().iter().filter(|node| node.depth == 0) {
+            let named = || slices.iter().filter(|slice| slice.name == node.name.as_str());
+            let walls: Vec<u64> = named().filter_map(|slice| Some(slice.end? - slice.start)).collect();
+            let (figures, sum) = (&node.figures, u128::from(walls.iter().sum::<u64>()));
+            prop_assert_eq!((named().count() as u64, walls.len() as u64, sum), (figures.calls() + figures.open, figures.calls(), figures.wall.sum().as_nanos()));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What `view` puts in its page. `tests/outside/viewers` has a browser use it.
+
+use serde_json::{Value, json};
+use tracing::info_span;
+
+use crate::support::{Way, ms};
+use crate::{Capture, MS, capture, capture_with, command, each, result, work};
+
+pub fn page(capture: &Capture) -> (String, Value) {
+    let page = capture.text(&["view", "-o", "-"]);
+    let data = page.split_once("type=\"application/json\">").unwrap().1.split_once("</script>").unwrap().0;
+    let data = serde_json::from_str(data).unwrap();
+    (page, data)
+}
+
+#[test]
+fn the_page_has_the_figures_and_needs_nothing_else() {
+    let capture = capture(|rig| {
+        let queue = rig.guard.counter("queue").absolute::<u64>().unwrap();
+        for id in 0..120 {
+            let _request = info_span!("request").entered();
+            (work(rig, info_span!("query"), if id == 60 { 9 } else { 1 }), queue.set(id));
+            drop(_request);
+            rig.work(ms(if id == 60 { 1 } else { 9 }));
+        }
+        info_span!("stuck", why = "lock")
+    });
+    let (page, data) = page(&capture);
+    assert_eq!(
+        each(&data["sections"], &["name", "calls", "open", "max"]),
+        ["query 120 0 9000000", "request 120 0 9000000", "stuck 0 1 null"]
+    );
+    let charts = &data["sections"][0]["charts"];
+    assert_eq!((&charts["wall"]["counts"][0], &charts["wall"]["counts"][39]), (&json!(119), &json!(1)));
+    assert_eq!(
+        (&charts["overTime"][60], &charts["interval"]["p50"]),
+        (&json!([60, 1, 9 * MS, 9 * MS, 9 * MS]), &json!(10 * MS))
+    );
+    assert_eq!(data["frames"][1], json!([1, "query", 120, 128 * MS, 128 * MS]));
+    assert_eq!(data["tails"][0]["summary"], "Slow `request` calls take 8.00 ms more; all of that is work in `query`.");
+    assert_eq!(each(&data["open"], &["name", "fields"]), ["stuck why=lock"]);
+    let queue = &data["counters"][0];
+    assert_eq!(
+        (&queue["name"], &queue["points"].as_array().unwrap().last().unwrap()[3]),
+        (&json!("queue"), &json!(119.0))
+    );
+    assert!(page.contains("default-src 'none'") && !page.contains(" src=") && page.contains("ui.perfetto.dev"));
+}
+
+#[test]
+fn the_page_stays_small_and_says_what_it_leaves_out() {
+    let long = "<".repeat(500);
+    let capture = capture_with(
+        Way::Subscriber,
+        |builder| builder.with_group_limit(20_000).with_value_limit(1000),
+        |rig| {
+            (0..12_000).for_each(|id| work(rig, info_span!("request", route = format!("{id}{long}")), 1 + id));
+        },
+    );
+    let (page, data) = page(&capture);
+    assert!(page.len() < 10_000_000 && data["sections"].as_array().unwrap().len() > 100);
+    assert_eq!((&data["allSections"], &data["sections"][0]["self"]), (&json!(12_000), &json!(12_000 * MS)));
+}
+
+#[test]
+fn it_is_written_beside_the_capture() {
+    let capture = capture(|rig| work(rig, info_span!("call"), 1));
+    let path = capture.beside("test.html");
+    assert_eq!(capture.text(&["view"]), format!("Wrote {}\n", path.display()));
+    assert_eq!(std::fs::read_to_string(path).unwrap(), page(&capture).0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_is_opened_on_request() {
+    let capture = capture(|rig| work(rig, info_span!("call"), 1));
+    let (code, _, err) =
+        result(command(&["view", "--open"], &[&capture.path]).env("BROWSER", capture.beside("no-browser")));
+    assert!(code == 0 && err.contains("cannot start a browser") && capture.beside("test.html").exists(), "{err}");
+}
