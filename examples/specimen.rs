@@ -33,10 +33,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let request = info_span!("request", id = 7, user = "größe", ok = true, part = 0.5, status = field::Empty);
     request.in_scope(|| work(&info_span!("parse"), 10));
     request.record("status", 100);
-    let first = info_span!(parent: &request, "fetch");
+    let fetch = || info_span!(parent: &request, "fetch");
+    let first = fetch();
     pass(10);
-    let second = info_span!(parent: &request, "fetch");
-    for fetch in [first, second] {
+    for fetch in [first, fetch()] {
         pass(8);
         request.in_scope(|| work(&fetch, 2));
         bytes.add(512);
