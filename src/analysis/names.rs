@@ -9,7 +9,7 @@ use crate::record::{Callsite, Group};
 
 /// A section, or a placeholder such as `(lost parent)`.
 ///
-/// It prints as its label, with its target or line where another section has the same label. The text is the
+/// It prints as its label, with its target, type or line where another section has the same label. The text is the
 /// program's own: show it through [`Escaped`](crate::stats::Escaped).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(Arc<Parts>);
@@ -48,24 +48,25 @@ impl Name {
 
     /// A name for each section, which tells it from the others.
     pub(crate) fn of_all<'a>(sections: impl Iterator<Item = (&'a Callsite, Option<&'a Group>)>) -> Vec<Name> {
-        let sections: Vec<_> = sections.map(|(callsite, group)| (callsite.label(group), callsite, group)).collect();
-        let mut uses = HashMap::<(&str, Option<&str>), usize>::default();
-        for (label, callsite, _) in &sections {
-            [None, Some(callsite.target.as_str())]
-                .into_iter()
-                .for_each(|of| *uses.entry((label, of)).or_default() += 1);
-        }
-        let name = |(label, callsite, group): &(String, &Callsite, Option<&Group>)| {
-            let (target, line) = (callsite.target.as_str(), callsite.line.unwrap_or(0));
-            let text = match (uses[&(label.as_str(), None)], uses[&(label.as_str(), Some(target))]) {
-                (1, _) => label.clone(),
-                (_, 1) => format!("{target}::{label}"),
-                (all, here) if all == here => format!("{label}:{line}"),
-                _ => format!("{target}::{label}:{line}"),
-            };
-            Name(Arc::new(Parts { text, callsite: Some((*callsite).clone()), group: group.cloned() }))
+        let forms = |callsite: &Callsite, label: String| {
+            let (target, line) = (&callsite.target, callsite.line.unwrap_or(0));
+            let longer =
+                [format!("{target}::{label}"), format!("{label} ({})", callsite.event_type), format!("{label}:{line}")];
+            [label.clone()].into_iter().chain(longer).chain([format!("{target}::{label}:{line}")])
         };
-        sections.iter().map(name).collect()
+        let sections: Vec<_> = sections.map(|(callsite, group)| (callsite.label(group), callsite, group)).collect();
+        let mut uses = HashMap::<String, usize>::default();
+        sections.iter().for_each(|(label, ..)| *uses.entry(label.clone()).or_default() += 1);
+        let namesakes: Vec<_> = sections.iter().filter(|(label, ..)| uses[label] > 1).collect();
+        for form in namesakes.into_iter().flat_map(|(label, callsite, _)| forms(callsite, label.clone()).skip(1)) {
+            *uses.entry(form).or_default() += 1;
+        }
+        let name = |(label, callsite, group): (String, &Callsite, Option<&Group>)| {
+            let longer = |text: String, next| if uses[&text] > 1 { next } else { text };
+            let text = forms(callsite, label).reduce(longer).unwrap_or_default();
+            Name(Arc::new(Parts { text, callsite: Some(callsite.clone()), group: group.cloned() }))
+        };
+        sections.into_iter().map(name).collect()
     }
 }
 

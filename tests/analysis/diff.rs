@@ -151,7 +151,8 @@ fn rebuilt(capture: Capture) -> Capture {
         }
         _ => writer.write(record),
     });
-    (copied.unwrap().unwrap(), writer.flush().unwrap());
+    copied.unwrap().unwrap();
+    writer.flush().unwrap();
     capture
 }
 
@@ -212,7 +213,9 @@ fn a_warm_up_can_be_left_out() {
             capture(|rig| {
                 let start = rig.clock.now();
                 let step = || info_span!("step");
-                (calls(rig, 5, warm_up, step), rig.clock.set(start + ms(1000)), calls(rig, 5, 10, step));
+                calls(rig, 5, warm_up, step);
+                rig.clock.set(start + ms(1000));
+                calls(rig, 5, 10, step);
             })
         })
     };

@@ -15,7 +15,8 @@ fn hostile(slow: u64) -> Capture {
             is_slow.then(|| warn!(why = HOSTILE, "{HOSTILE}"));
             work(rig, info_span!("step", route = HOSTILE), if is_slow { 100 } else { slow });
         }
-        (work(rig, info_span!("# a; 12"), 1), work(rig, info_span!(""), 1));
+        work(rig, info_span!("# a; 12"), 1);
+        work(rig, info_span!(""), 1);
     })
 }
 

@@ -10,7 +10,8 @@ fn folded_stacks_count_self_time_or_wall_time() {
     let capture = capture(|rig| {
         let request = info_span!("request");
         let query = request.in_scope(|| (work(rig, info_span!("parse"), 2), rig.work(ms(1)), info_span!("query")).2);
-        (rig.work(ms(30)), poll(&[&request, &query]));
+        rig.work(ms(30));
+        poll(&[&request, &query]);
     });
     assert_eq!(capture.text(&["convert", "-", "--format", "folded"]), "request 1000000\nrequest;parse 2000000\n");
     assert_eq!(

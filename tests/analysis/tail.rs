@@ -58,7 +58,9 @@ fn a_wait() {
 fn a_wait_under_a_parent_that_blocks_on_it() {
     let capture = requests(|rig, request, is_slow| {
         let (_entered, auth) = (request.enter(), info_span!("auth"));
-        (poll(&[&auth]), rig.work(ms(if is_slow { 40 } else { 1 })), poll(&[&auth]));
+        poll(&[&auth]);
+        rig.work(ms(if is_slow { 40 } else { 1 }));
+        poll(&[&auth]);
     });
     assert_eq!(findings(&capture).0, ["auth idle 39"]);
 }
@@ -109,7 +111,9 @@ fn the_loser_of_a_select_is_not_blamed() {
     let capture = requests(|rig, request, is_slow| {
         let [timeout, fetch] = [start(request, || info_span!("timeout")), start(request, || info_span!("fetch"))];
         rig.work(ms(if is_slow { 50 } else { 10 }));
-        (poll(&[request, &fetch]), rig.work(ns(1000)), poll(&[request, &timeout]));
+        poll(&[request, &fetch]);
+        rig.work(ns(1000));
+        poll(&[request, &timeout]);
     });
     assert_eq!(findings(&capture).0, ["fetch idle 40"]);
 }
@@ -130,11 +134,26 @@ fn a_child_on_another_thread() {
         let actor = actor.get_or_insert_with(|| Actor::under(tracing::dispatcher::get_default(Clone::clone), true));
         let job = request.in_scope(|| info_span!("job"));
         rig.work(ms(if is_slow { 26 } else { 1 }));
-        (actor.enter(&job), rig.work(ms(if is_slow { 12 } else { 2 })), actor.exit(&job), poll(&[request]));
+        actor.enter(&job);
+        rig.work(ms(if is_slow { 12 } else { 2 }));
+        actor.exit(&job);
+        poll(&[request]);
     });
     let (causes, summary) = findings(&capture);
     assert_eq!(causes, ["job idle 25", "job self 10"]);
     assert!(summary.ends_with("25.0 ms of that is waiting in `job`, and 10.0 ms is work in `job`."), "{summary}");
+}
+
+#[test]
+fn a_task_that_ends_just_after_it_has_answered() {
+    let capture = requests(|rig, request, is_slow| {
+        let job = request.in_scope(|| info_span!("job"));
+        work(rig, job.clone(), if is_slow { 50 } else { 10 });
+        poll(&[request]);
+        rig.work(ns(20_000));
+        poll(&[&job]);
+    });
+    assert_eq!(findings(&capture).0, ["job self 40"]);
 }
 
 #[test]
@@ -158,7 +177,7 @@ fn too_few_calls_still_show_the_worst() {
     assert_eq!(figures(&tail, &["verdict", "causes"]), "too_few_calls []");
     assert_eq!(figures(&tail["worst"], &["wall_ns"]), "361");
     assert!(
-        capture.text(&["tail"]).starts_with("There are too few calls to compare: `request` has 19, and it takes 20.")
+        capture.text(&["tail"]).starts_with("There are too few calls to compare: `request` has 19, and 20 are needed.")
     );
     assert_eq!(crate::capture(|_| ()).text(&["tail"]), "There are too few calls to compare: none has ended.\n");
 }
@@ -174,7 +193,9 @@ fn fields_and_events_that_mark_the_slow_calls_are_named_and_no_others() {
             let request = info_span!("request", id, tenant, region, user, method = "GET", status = field::Empty);
             request.in_scope(|| {
                 let _query = info_span!("query", tenant, table = if is_slow { "big" } else { "small" }).entered();
-                (info!("asked"), is_slow.then(|| warn!("no index")), rig.work(ms(if is_slow { 50 } else { 5 })));
+                info!("asked");
+                is_slow.then(|| warn!("no index"));
+                rig.work(ms(if is_slow { 50 } else { 5 }));
             });
             request.record("status", 200).record("status", if id % 200 == 0 { 504 } else { 201 });
         }

@@ -94,9 +94,11 @@ fn overlapping_children_of_one_name_keep_their_times_on_tracks_that_nest() {
         let fetch = || request.in_scope(|| (rig.work(ms(1)), info_span!("fetch")).1);
         let (first, second) = (fetch(), fetch());
         for fetch in [first, second] {
-            (rig.work(ms(10)), request.in_scope(|| work(rig, fetch, 1)));
+            rig.work(ms(10));
+            request.in_scope(|| work(rig, fetch, 1));
         }
-        (rig.work(ms(1)), poll(&[&request, &fetch()]));
+        rig.work(ms(1));
+        poll(&[&request, &fetch()]);
     });
     assert_eq!(
         drawn(&capture, is_call),
@@ -113,7 +115,10 @@ fn a_child_that_outlives_its_parent_has_a_lane_of_its_own() {
     let capture = capture(|rig| {
         let request = info_span!("request");
         let task = request.in_scope(|| info_span!("task"));
-        (rig.work(ms(5)), poll(&[&request]), drop(request), work(rig, task, 55));
+        rig.work(ms(5));
+        poll(&[&request]);
+        drop(request);
+        work(rig, task, 55);
     });
     assert_eq!(drawn(&capture, is_call), ["request 0 0 0..5", "task 1 0 0..60"]);
 }
@@ -123,7 +128,8 @@ fn exits_out_of_order_keep_their_times() {
     let capture = capture(|rig| {
         let begin = |span| (enter(&span), rig.work(ms(1)), span).2;
         for span in [begin(info_span!("a")), begin(info_span!("b")), begin(info_span!("c"))] {
-            (exit(&span), rig.work(ms(1)));
+            exit(&span);
+            rig.work(ms(1));
         }
     });
     assert_eq!(drawn(&capture, is_call), ["a 0 0 0..3", "b 1 0 1..4", "c 2 0 2..5"]);
@@ -160,8 +166,12 @@ fn events_flows_and_counters_are_there() {
         let rows = rig.guard.counter("rows").with_unit("kB").with_multiplier(0.5).delta().unwrap();
         let early = info_span!("early");
         let cause = (rig.work(ms(1)), info_span!("cause")).1;
-        (rig.work(ms(1)), early.follows_from(&cause), info_span!("effect").follows_from(&cause));
-        (info!(id = 7, "hit"), rows.add(5), rig.work(ms(1)));
+        rig.work(ms(1));
+        early.follows_from(&cause);
+        info_span!("effect").follows_from(&cause);
+        info!(id = 7, "hit");
+        rows.add(5);
+        rig.work(ms(1));
     });
     let events = events(&capture);
     let of = |phase: &'static str| events.iter().filter(move |event| event["ph"] == phase);

@@ -19,7 +19,8 @@ fn the_page_has_the_figures_and_needs_nothing_else() {
         let queue = rig.guard.counter("queue").absolute::<u64>().unwrap();
         for id in 0..120 {
             let _request = info_span!("request").entered();
-            (work(rig, info_span!("query"), if id == 60 { 9 } else { 1 }), queue.set(id));
+            work(rig, info_span!("query"), if id == 60 { 9 } else { 1 });
+            queue.set(id);
             drop(_request);
             rig.work(ms(if id == 60 { 1 } else { 9 }));
         }

@@ -52,18 +52,13 @@ impl Walker {
         while let Some((part, from, mut until)) = self.todo.pop() {
             let [first, end] = [part, part + 1]
                 .map(|part| self.children.partition_point(|&child| parts[child as usize].parent < part));
-            let mut children =
-                self.children[first..end].iter().rev().map(|&child| (child, &parts[child as usize])).peekable();
-            while let Some(mut last) =
-                children.find(|(_, child)| child.end <= until).filter(|(_, child)| child.end > from)
-            {
-                while let Some(winner) = children.next_if(|(_, other)| has_won(other, last.1)) {
-                    last = winner;
-                }
-                let (index, child) = last;
-                own_time(episode, &self.families, part, child.end.max(from), until, &mut take);
-                until = child.begin.max(from);
-                self.todo.push((index, until, child.end.max(from)));
+            let mut children = &self.children[first..end];
+            while let Some(index) = blocker(&mut children, parts, from, until) {
+                let child = &parts[index as usize];
+                let end = child.end.clamp(from, until);
+                own_time(episode, &self.families, part, end, until, &mut take);
+                until = child.begin.clamp(from, end);
+                self.todo.push((index, until, end));
             }
             own_time(episode, &self.families, part, from, until, &mut take);
         }
@@ -99,6 +94,27 @@ impl Walker {
             next.start >= next.end
         });
     }
+}
+
+/// The child that its parent last waited for between `from` and `until`. Takes it and later ones off `children`.
+fn blocker(children: &mut &[u32], parts: &[Part], from: u64, until: u64) -> Option<u32> {
+    let part = |index: &u32| &parts[*index as usize];
+    let (ended, later) = children.split_at(children.partition_point(|child| part(child).end <= until));
+    let gap = until - ended.last().map_or(from, |last| part(last).end.max(from));
+    *children = ended;
+    // A task that hands its result over can end just after its parent has gone on.
+    let has_answered = |child: &&u32| {
+        let Part { parent, task, begin, end, .. } = *part(child);
+        task != part(&parent).task && end - until < gap.min(until.saturating_sub(begin) / 50)
+    };
+    if let Some(&child) = later.first().filter(has_answered) {
+        return Some(child);
+    }
+    let mut last = children.split_off_last().filter(|last| part(last).end > from)?;
+    while let Some((winner, others)) = children.split_last().filter(|(other, _)| has_won(part(other), part(last))) {
+        (last, *children) = (winner, others);
+    }
+    Some(*last)
 }
 
 /// Whether `last` only ended because `other` had, as the loser of a `select!` does: it ran beside it in the same task,

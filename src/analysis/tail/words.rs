@@ -15,7 +15,9 @@ impl Tail {
         let Some((first, others)) = self.causes.split_first() else {
             return match self.verdict {
                 Verdict::TooFewCalls => {
-                    format!("There are too few calls to compare: `{section}` has {calls}, and it takes {FEWEST_CALLS}.")
+                    format!(
+                        "There are too few calls to compare: `{section}` has {calls}, and {FEWEST_CALLS} are needed."
+                    )
                 }
                 _ => format!(
                     "Nothing stands out: the slowest `{section}` calls take {}, and typical ones {}.",

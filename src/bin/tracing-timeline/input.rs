@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-use tracing_timeline::capture::Reader;
+use tracing_timeline::capture::{Format, Reader};
 use tracing_timeline::record::Record;
 
 use crate::progress::Progress;
@@ -41,8 +41,14 @@ impl Input<'_> {
     }
 
     /// Its size, if it is a plain file.
-    pub fn size(self) -> Option<u64> {
+    fn size(self) -> Option<u64> {
         fs::metadata(self.0).ok().filter(|file| file.is_file() && !self.is_stdin()).map(|file| file.len())
+    }
+
+    /// The file and its size, if this is one plain file that is named as a compact capture.
+    pub fn compact_file(self) -> Option<(File, u64)> {
+        let size = self.size().filter(|_| Format::of_path(self.0) == Format::Compact)?;
+        Some((File::open(self.0).ok()?, size))
     }
 
     /// Gives `take` every record that can be read, with a progress bar if that takes long. Only `take` can make it fail.

@@ -80,12 +80,25 @@ impl Records for Passes<'_> {
         let (input, mut sink) = (self.input, self.selection.apply(Watch(sink, &mut self.has_calls)));
         self.count += 1;
         if self.count == 1 {
-            let compact = input.size().filter(|_| Format::of_path(input.0) == Format::Compact);
-            self.again = compact.and_then(|len| File::open(input.0).ok().map(|file| Ok((file, len))));
+            self.again = input.compact_file().map(Ok);
         }
-        let (has_records, mut copy) = (&mut self.has_records, None);
-        let (bytes, len): (Box<dyn Read>, _) = match &mut self.again {
-            Some(Ok((file, len))) => (Box::new(file.rewind().and_then(|()| file.try_clone())?.take(*len)), Some(*len)),
+        let mut copy = (self.needs_copy && self.again.is_none()).then(Spool::new);
+        let take = |record: &Record<'_>| {
+            self.has_records = true;
+            if let Some(Ok(Spool { writer, .. })) = &mut copy
+                && let Err(error) = writer.write(record)
+            {
+                copy = Some(Err(error));
+            }
+            sink.write(record)
+        };
+        let ending = match &mut self.again {
+            None => input.each_record(take)?,
+            Some(Ok((file, len))) => {
+                let label = if self.count == 1 { input.to_string() } else { format!("{input}, pass {}", self.count) };
+                file.rewind()?;
+                input.each_record_of(Progress::new(file.take(*len), label, Some(*len)), take)?
+            }
             Some(Err(error)) => {
                 let folder = std::env::temp_dir();
                 return Err(io::Error::other(format!(
@@ -93,32 +106,13 @@ impl Records for Passes<'_> {
                     folder.display()
                 )));
             }
-            None => {
-                copy = self.needs_copy.then(Spool::new);
-                (input.open().map_err(|error| refuse(&mut self.ending, error))?, input.size())
-            }
         };
-        let label = if self.count == 1 { input.to_string() } else { format!("{input}, pass {}", self.count) };
-        let ending = input.each_record_of(Progress::new(bytes, label, len), |record| {
-            *has_records = true;
-            if let Some(Ok(Spool { writer, .. })) = &mut copy
-                && let Err(error) = writer.write(record)
-            {
-                copy = Some(Err(error));
-            }
-            sink.write(record)
-        })?;
         if self.count == 1 {
             self.ending = ending;
             self.again = self.again.take().or(copy.map(|copy| copy.and_then(Spool::finish)));
         }
         if self.has_records { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
     }
-}
-
-fn refuse(ending: &mut Ending, error: String) -> io::Error {
-    ending.error = Some(error);
-    io::ErrorKind::InvalidInput.into()
 }
 
 /// A file with no name, so it is gone however the process ends.

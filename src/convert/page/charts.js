@@ -15,7 +15,7 @@ function time(nanos) {
 function amount(number) {
   const size = Math.abs(number);
   if (size >= 1e15 || (size && size < 1e-3)) return number.toExponential(1);
-  return number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+  return number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 }).replace("K", "k").replace("B", "G");
 }
 
 function fill(element, attributes, children) {
@@ -115,6 +115,7 @@ function counterOverTime({ name, unit, kind, description, points }, { elapsed, s
     return [
       svg("path", { class: "range", d: points.map(([slice, low, high]) => `M${middle(slice)} ${y(low)}V${y(high)}`).join("") }),
       svg("path", { class: "p50", d: `${steps.join("")}H${x(elapsed)}` }),
+      svg("path", { class: "p50 dots", d: `M${x(elapsed)} ${y(points.at(-1)[3])}h0` }),
       points.map(([slice, , , last]) => strip(at(slice), at(slice + 1), `at ${time(at(slice + 1))}: ${withUnit(last)}`)),
     ];
   };

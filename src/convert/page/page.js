@@ -104,7 +104,7 @@ function showSections() {
     ["p50", "The median wall time", time],
     ["p99", "The 99th percentile of wall time", time],
     ["max", "The longest wall time", time],
-    ["rate", "Calls a second", (rate) => (rate === null ? "–" : `${amount(rate).replace("K", "k")}/s`)],
+    ["rate", "Calls a second", (rate) => (rate === null ? "–" : `${amount(rate)}/s`)],
   ].filter(([key]) => !["open", "errors"].includes(key) || run.sections.some((section) => section[key]));
   run.sections.forEach((section) => (section.share = section.self / (run.selfTime || 1)));
   let [sortKey, direction, chosen] = ["self", -1, null];
@@ -134,7 +134,7 @@ function showSections() {
     for (const heading of headings) {
       heading.ariaSort = heading.dataset.key !== sortKey ? null : direction > 0 ? "ascending" : "descending";
     }
-    const index = Math.max(shown.indexOf(chosen), 0);
+    const index = shown.includes(chosen) ? shown.indexOf(chosen) : Math.max(shown.findIndex((section) => section.calls), 0);
     if (shown.length) choose(shown[index], rows[index]);
     byId("detail").hidden = !shown.length;
     byId("table-note").textContent = [
