@@ -187,9 +187,8 @@ fn namesakes_are_told_apart() {
 
 /// Makes, enters, exits and drops spans on two threads, as the numbers say.
 pub fn random_program(rig: &Rig, steps: &[(u8, usize, u64)]) -> Vec<Span> {
-    let (actor, mut spans, mut entries) = Actor::under(tracing::dispatcher::get_default(Clone::clone), true);
-    Vec::<Span>::new();
-    Vec::new();
+    let actor = Actor::under(tracing::dispatcher::get_default(Clone::clone), true);
+    let (mut spans, mut entries) = (Vec::<Span>::new(), Vec::new());
     for &(action, pick, millis) in steps {
         rig.work(ms(millis));
         let span = spans.get(pick % spans.len().max(1)).cloned();

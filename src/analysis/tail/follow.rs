@@ -7,7 +7,7 @@ use crate::analysis::{PerThread, Stream};
 use crate::record::{CallId, CallMap, EventId, Fields, Parent, Record, SectionId, ThreadId};
 
 /// For all open calls together. Beyond it, their further children are not followed.
-const MOST_BYTES: usize = 192 << 20;
+const MOST_BYTES: usize = 96 << 20;
 /// Of one call with its descendants. The call's own fields may take as much again.
 const MOST_FIELD_BYTES: usize = 1 << 20;
 /// Of one call with its descendants. Beyond it, only the first of each kind is kept.
