@@ -106,7 +106,7 @@ fn overlapping_children_of_one_name_keep_their_times_on_tracks_that_nest() {
     );
     assert_eq!(
         drawn(&capture, |name| name == "fetch (entered)"),
-        ["fetch (entered) 0 1 12..13", "fetch (entered) 0 1 23..24"]
+        ["fetch (entered) 0 1 12..13", "fetch (entered) 0 1 23..24", "fetch (entered) 0 1 26..26"]
     );
 }
 
