@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let bytes = guard.counter("bytes").with_unit("B").delta()?;
     let load = guard.counter("load").absolute::<f64>()?;
 
-    let _main = info_span!("main", note = HOSTILE).entered();
+    let _main = info_span!("main", note = HOSTILE, long = "x".repeat(200), below = -3).entered();
     let request = info_span!("request", id = 7, user = "größe", ok = true, part = 0.5, status = field::Empty);
     request.in_scope(|| work(&info_span!("parse"), 10));
     request.record("status", 100);

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use foldhash::HashSet;
 
-use crate::record::{CallId, CallMap, Parent, Record, Sink, ThreadId, Timestamp};
+use crate::record::{CallId, CallMap, Parent, Process, Record, Sink, ThreadId, Timestamp};
 use crate::sink::Checkpoint;
 use crate::stats::Catalog;
 
@@ -136,13 +136,8 @@ impl Sieve {
         let window @ [since, until] = self.window;
         if let Some(time) = record.time().filter(|_| !is_declaration(&record)) {
             if let Some(early) = self.early.take_if(|_| time >= since) {
-                let mut result = Ok(());
-                early.replay(|record| {
-                    if result.is_ok() && !is_declaration(record) {
-                        result = pass(*record, window, out);
-                    }
-                });
-                result?;
+                early
+                    .replay(None, |record| if is_declaration(record) { Ok(()) } else { pass(*record, window, out) })?;
             }
             if time > until && !std::mem::replace(&mut self.has_passed_until, true) {
                 out.write(&Record::Watermark { time: until })?;
@@ -225,6 +220,8 @@ fn pass(mut record: Record<'_>, [since, until]: [Timestamp; 2], out: &mut dyn Si
         | Record::End { time, .. }
         | Record::Samples { time, .. } => *time = since.max(*time),
         Record::Lost { time, .. } | Record::Finish { time } => *time = until.min(*time),
+        // A part's place among the run's records does not hold for a selection.
+        Record::Process(process) => return out.write(&Record::Process(&Process { part: None, ..(*process).clone() })),
         _ => {}
     }
     out.write(&record)

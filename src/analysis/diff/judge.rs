@@ -79,7 +79,8 @@ impl Judge<'_> {
         let margin = |wall: &Distribution| 150.0 / (wall.count() as f64).sqrt();
         low.count().min(high.count()) >= FEWEST_CALLS
             && self.passes(at(low, 50.0), at(high, 50.0), THRESHOLDS, FLOORS)
-            && self.passes(at(low, 5.0), at(high, 5.0), THRESHOLDS / 2.0, 1.0)
+            && self.passes(at(low, 5.0), at(high, 5.0), 2.0, 1.0)
+            && self.passes(at(low, 0.0), at(high, 0.0), 1.0, 1.0)
             && at(low, 50.0 + margin(low)) < at(high, 50.0 - margin(high))
     }
 

@@ -1,7 +1,9 @@
 // Numbers as text, elements, and charts. The program's text only ever goes into text nodes and attribute values.
 
 const digits = (number) => number.toFixed((Math.abs(number) < 99.95) + (Math.abs(number) < 9.995));
-const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 1 });
+const count = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 }).format;
+const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const inFull = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 15 }).format;
 const percent = (part) => `${(100 * part).toFixed(1)}%`;
 
 function time(nanos) {
@@ -15,7 +17,7 @@ function time(nanos) {
 function amount(number) {
   const size = Math.abs(number);
   if (size >= 1e15 || (size && size < 1e-3)) return number.toExponential(1);
-  return number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 }).replace("K", "k").replace("B", "G");
+  return compact(number).replace("K", "k").replace("B", "G");
 }
 
 function fill(element, attributes, children) {
@@ -108,7 +110,7 @@ function wallOverTime(points, { elapsed, slices }) {
 function counterOverTime({ name, unit, kind, description, points }, { elapsed, slices }) {
   const at = (slice) => (slice * elapsed) / slices;
   const up = linearScale(Math.min(0, ...points.map((point) => point[1])), Math.max(0, ...points.map((point) => point[2])), amount);
-  const withUnit = (value) => `${value.toLocaleString("en-US", { maximumSignificantDigits: 15 })}${unit ? ` ${unit}` : ""}`;
+  const withUnit = (value) => `${inFull(value)}${unit ? ` ${unit}` : ""}`;
   const lines = (x, y, strip) => {
     const middle = (slice) => x(at(slice + 0.5));
     const steps = points.map(([slice, , , last], index) => (index ? `H${middle(slice)}V${y(last)}` : `M${middle(slice)} ${y(last)}`));

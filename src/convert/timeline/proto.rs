@@ -1,75 +1,91 @@
 //! The messages of Perfetto's `trace.proto`, with only the fields that we write.
 
-use prost::{Message, Oneof};
+use prost::Message;
+
+use crate::record::varint;
 
 pub(super) const STATE_CLEARED: u32 = 1;
 pub(super) const NEEDS_STATE: u32 = 2;
 
-pub(super) const SLICE_BEGIN: i32 = 1;
-pub(super) const SLICE_END: i32 = 2;
-pub(super) const INSTANT: i32 = 3;
-pub(super) const COUNTER: i32 = 4;
+/// Tags of `Trace` and `TracePacket`.
+pub(super) const PACKET: u32 = 1;
+pub(super) const TIMESTAMP: u32 = 8;
+pub(super) const SEQUENCE_ID: u32 = 10;
+pub(super) const TRACK_EVENT: u32 = 11;
+pub(super) const SEQUENCE_FLAGS: u32 = 13;
 
+/// The tags and types of a `TrackEvent`. There are so many that they are encoded field by field, with no message.
+pub(super) mod event {
+    pub(crate) const CATEGORY_IID: u32 = 3;
+    pub(crate) const ANNOTATION: u32 = 4;
+    pub(crate) const TYPE: u32 = 9;
+    pub(crate) const NAME_IID: u32 = 10;
+    pub(crate) const TRACK_UUID: u32 = 11;
+    pub(crate) const COUNTER_VALUE: u32 = 30;
+    pub(crate) const SOURCE_LOCATION_IID: u32 = 34;
+    pub(crate) const DOUBLE_COUNTER_VALUE: u32 = 44;
+    pub(crate) const FLOW_ID: u32 = 47;
+    pub(crate) const TERMINATING_FLOW_ID: u32 = 48;
+
+    pub(crate) const SLICE_BEGIN: u64 = 1;
+    pub(crate) const SLICE_END: u64 = 2;
+    pub(crate) const INSTANT: u64 = 3;
+    pub(crate) const COUNTER: u64 = 4;
+}
+
+/// The tags of a `DebugAnnotation`.
+pub(super) mod annotation {
+    pub(crate) const NAME_IID: u32 = 1;
+    pub(crate) const BOOL: u32 = 2;
+    pub(crate) const UINT: u32 = 3;
+    pub(crate) const INT: u32 = 4;
+    pub(crate) const DOUBLE: u32 = 5;
+    pub(crate) const TEXT: u32 = 6;
+}
+
+#[inline(always)]
+pub(super) fn put_number(out: &mut Vec<u8>, tag: u32, number: u64) {
+    varint::put(out, u64::from(tag) << 3);
+    varint::put(out, number);
+}
+
+pub(super) fn put_fixed(out: &mut Vec<u8>, tag: u32, bits: u64) {
+    varint::put(out, u64::from(tag) << 3 | 1);
+    out.extend_from_slice(&bits.to_le_bytes());
+}
+
+/// Opens a message or a text, and gives where its content starts.
+#[inline(always)]
+pub(super) fn open(out: &mut Vec<u8>, tag: u32) -> usize {
+    varint::put(out, u64::from(tag) << 3 | 2);
+    out.push(0);
+    out.len()
+}
+
+/// Fills in the length of what was opened at `start`.
+#[inline(always)]
+pub(super) fn close(out: &mut Vec<u8>, start: usize) {
+    match out.len() - start {
+        len @ ..0x80 => out[start - 1] = len as u8,
+        len => {
+            let mut length = Vec::new();
+            varint::put(&mut length, len as u64);
+            out.splice(start - 1..start, length);
+        }
+    }
+}
+
+/// One that declares something.
 #[derive(Message)]
 pub(super) struct TracePacket {
-    #[prost(uint64, optional, tag = "8")]
-    pub(super) timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub(super) trusted_packet_sequence_id: u32,
-    #[prost(message, optional, tag = "11")]
-    pub(super) track_event: Option<TrackEvent>,
-    #[prost(message, optional, boxed, tag = "12")]
-    pub(super) interned_data: Option<Box<InternedData>>,
+    #[prost(message, optional, tag = "12")]
+    pub(super) interned_data: Option<InternedData>,
     #[prost(uint32, tag = "13")]
     pub(super) sequence_flags: u32,
-    #[prost(message, optional, boxed, tag = "60")]
-    pub(super) track_descriptor: Option<Box<TrackDescriptor>>,
-}
-
-#[derive(Message)]
-pub(super) struct TrackEvent {
-    #[prost(uint64, optional, tag = "3")]
-    pub(super) category_iid: Option<u64>,
-    #[prost(message, repeated, tag = "4")]
-    pub(super) debug_annotations: Vec<DebugAnnotation>,
-    #[prost(int32, tag = "9")]
-    pub(super) kind: i32,
-    #[prost(uint64, optional, tag = "10")]
-    pub(super) name_iid: Option<u64>,
-    #[prost(uint64, tag = "11")]
-    pub(super) track_uuid: u64,
-    #[prost(int64, optional, tag = "30")]
-    pub(super) counter_value: Option<i64>,
-    #[prost(uint64, optional, tag = "34")]
-    pub(super) source_location_iid: Option<u64>,
-    #[prost(double, optional, tag = "44")]
-    pub(super) double_counter_value: Option<f64>,
-    #[prost(fixed64, repeated, packed = "false", tag = "47")]
-    pub(super) flow_ids: Vec<u64>,
-    #[prost(fixed64, repeated, packed = "false", tag = "48")]
-    pub(super) terminating_flow_ids: Vec<u64>,
-}
-
-#[derive(Message)]
-pub(super) struct DebugAnnotation {
-    #[prost(uint64, tag = "1")]
-    pub(super) name_iid: u64,
-    #[prost(oneof = "Annotation", tags = "2, 3, 4, 5, 6")]
-    pub(super) value: Option<Annotation>,
-}
-
-#[derive(Oneof)]
-pub(super) enum Annotation {
-    #[prost(bool, tag = "2")]
-    Bool(bool),
-    #[prost(uint64, tag = "3")]
-    Uint(u64),
-    #[prost(int64, tag = "4")]
-    Int(i64),
-    #[prost(double, tag = "5")]
-    Double(f64),
-    #[prost(string, tag = "6")]
-    Text(String),
+    #[prost(message, optional, tag = "60")]
+    pub(super) track_descriptor: Option<TrackDescriptor>,
 }
 
 #[derive(Message)]

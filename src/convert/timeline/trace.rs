@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::proto::{self, Annotation, Interned, InternedData, TracePacket, TrackDescriptor, TrackEvent};
+use super::proto::{self, Interned, InternedData, TracePacket, TrackDescriptor};
+use super::proto::{annotation, close, event, open, put_fixed, put_number};
 use super::{Canvas, Mark, Shape, Track};
 use crate::analysis::text_of;
 use crate::record::{Callsite, Counter, CounterId, Field, Number, Process, ThreadId, Value};
 
-/// The tag of `Trace.packet`.
-const PACKET: u32 = 1;
+const SEQUENCE: u32 = 1;
 
 pub(super) struct Trace<W> {
     out: W,
@@ -38,26 +38,36 @@ impl<W: Write> Trace<W> {
         Trace { out, buffer: Vec::new(), pid: 0, has_source: Vec::new(), keys: 0 }
     }
 
-    #[inline]
     fn write(&mut self, sequence_flags: u32, packet: TracePacket) -> io::Result<()> {
         self.buffer.clear();
-        let packet = TracePacket { trusted_packet_sequence_id: 1, sequence_flags, ..packet };
-        prost::encoding::message::encode(PACKET, &packet, &mut self.buffer);
+        let packet = TracePacket { trusted_packet_sequence_id: SEQUENCE, sequence_flags, ..packet };
+        prost::encoding::message::encode(proto::PACKET, &packet, &mut self.buffer);
         self.out.write_all(&self.buffer)
     }
 
     fn declare(&mut self, flags: u32, track: TrackDescriptor) -> io::Result<()> {
-        self.write(flags, TracePacket { track_descriptor: Some(Box::new(track)), ..TracePacket::default() })
+        self.write(flags, TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
     }
 
     fn intern(&mut self, data: InternedData) -> io::Result<()> {
-        self.write(proto::NEEDS_STATE, TracePacket { interned_data: Some(Box::new(data)), ..TracePacket::default() })
+        self.write(proto::NEEDS_STATE, TracePacket { interned_data: Some(data), ..TracePacket::default() })
     }
 
     #[inline]
-    fn event(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
-        let packet = TracePacket { timestamp: Some(time), track_event: Some(event), ..TracePacket::default() };
-        self.write(proto::NEEDS_STATE, packet)
+    fn event(&mut self, time: u64, track: u64, kind: u64, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        let out = &mut self.buffer;
+        out.clear();
+        let packet = open(out, proto::PACKET);
+        put_number(out, proto::TIMESTAMP, time);
+        put_number(out, proto::SEQUENCE_ID, SEQUENCE.into());
+        put_number(out, proto::SEQUENCE_FLAGS, proto::NEEDS_STATE.into());
+        let track_event = open(out, proto::TRACK_EVENT);
+        put_number(out, event::TYPE, kind);
+        put_number(out, event::TRACK_UUID, track);
+        fill(out);
+        close(out, track_event);
+        close(out, packet);
+        self.out.write_all(out)
     }
 }
 
@@ -119,33 +129,35 @@ impl<W: Write> Canvas for Trace<W> {
             self.intern(InternedData { debug_annotation_name: Some(name), ..InternedData::default() })?;
         }
         let (kind, label) = match shape {
-            Shape::Begin { label } => (proto::SLICE_BEGIN, Some(label)),
-            Shape::End => (proto::SLICE_END, None),
-            Shape::Instant { label } => (proto::INSTANT, Some(label)),
+            Shape::Begin { label } => (event::SLICE_BEGIN, Some(label)),
+            Shape::End => (event::SLICE_END, None),
+            Shape::Instant { label } => (event::INSTANT, Some(label)),
         };
-        let iid = label.map(|label| label as u64 + 1);
-        let mut event =
-            TrackEvent { kind, track_uuid: uuid(track), name_iid: iid, category_iid: iid, ..Default::default() };
-        event.source_location_iid = iid.filter(|_| label.is_some_and(|label| self.has_source[label]));
-        for (key, field) in fields.indexed() {
-            event
-                .debug_annotations
-                .push(proto::DebugAnnotation { name_iid: key as u64 + 1, value: Some(annotation(field)) });
-        }
-        for flow in flows {
-            if flow.is_source { &mut event.flow_ids } else { &mut event.terminating_flow_ids }.push(flow.id.into());
-        }
-        self.event(time, event)
+        let label = label.map(|label| (label as u64 + 1, self.has_source[label]));
+        self.event(time, uuid(track), kind, |out| {
+            if let Some((iid, has_source)) = label {
+                put_number(out, event::CATEGORY_IID, iid);
+                put_number(out, event::NAME_IID, iid);
+                if has_source {
+                    put_number(out, event::SOURCE_LOCATION_IID, iid);
+                }
+            }
+            fields.indexed().for_each(|(key, field)| annotate(out, key as u64 + 1, field));
+            for flow in flows {
+                put_fixed(
+                    out,
+                    if flow.is_source { event::FLOW_ID } else { event::TERMINATING_FLOW_ID },
+                    flow.id.into(),
+                );
+            }
+        })
     }
 
     fn sample(&mut self, counter: CounterId, time: u64, value: Number) -> io::Result<()> {
-        let counter_value = if let Number::Int(whole) = value { whole.try_into().ok() } else { None };
-        let double_counter_value = counter_value.is_none().then(|| value.as_f64());
-        let track_uuid = counter_uuid(counter);
-        self.event(
-            time,
-            TrackEvent { kind: proto::COUNTER, track_uuid, counter_value, double_counter_value, ..Default::default() },
-        )
+        self.event(time, counter_uuid(counter), event::COUNTER, |out| match value {
+            Number::Int(whole) if i64::try_from(whole).is_ok() => put_number(out, event::COUNTER_VALUE, whole as u64),
+            _ => put_fixed(out, event::DOUBLE_COUNTER_VALUE, value.as_f64().to_bits()),
+        })
     }
 
     fn finish(mut self) -> io::Result<()> {
@@ -153,14 +165,22 @@ impl<W: Write> Canvas for Trace<W> {
     }
 }
 
-fn annotation(field: Field<'_>) -> Annotation {
+fn annotate(out: &mut Vec<u8>, name: u64, field: Field<'_>) {
+    let put_text = |out: &mut Vec<u8>, text: &str| {
+        let start = open(out, annotation::TEXT);
+        out.extend_from_slice(text.as_bytes());
+        close(out, start);
+    };
+    let start = open(out, event::ANNOTATION);
+    put_number(out, annotation::NAME_IID, name);
     match field.value {
-        Value::Bool(value) => Annotation::Bool(value),
+        Value::Bool(value) => put_number(out, annotation::BOOL, value.into()),
         // Perfetto keeps numbers signed.
-        Value::U64(value) if i64::try_from(value).is_ok() => Annotation::Uint(value),
-        Value::I64(value) => Annotation::Int(value),
-        Value::F64(value) => Annotation::Double(value),
-        Value::Str(text) | Value::Debug(text) if !field.cut => Annotation::Text(text.to_owned()),
-        _ => Annotation::Text(text_of(field)),
+        Value::U64(value) if i64::try_from(value).is_ok() => put_number(out, annotation::UINT, value),
+        Value::I64(value) => put_number(out, annotation::INT, value as u64),
+        Value::F64(value) => put_fixed(out, annotation::DOUBLE, value.to_bits()),
+        Value::Str(text) | Value::Debug(text) if !field.cut => put_text(out, text),
+        _ => put_text(out, &text_of(field)),
     }
+    close(out, start);
 }

@@ -50,6 +50,7 @@ for extension, args, counters in [("pftrace", "debug", ["bytes", "load"]), ("jso
             f"select {arguments('id', 'user', 'part', 'status', 'ok')} from slice where name = 'request'": [
                 (7, "größe", 0.5, 504, 0)
             ],
+            f"select {arguments('long', 'below')} from slice where name = 'main'": [(200 * "x", -3)],
             f"select {arguments('tries')} from slice where name = 'gave up'": [(3,)],
             "select a.name cause, b.name effect from flow join slice a on slice_out = a.id"
             " join slice b on slice_in = b.id": [("request", flush)],
