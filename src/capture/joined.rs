@@ -86,9 +86,9 @@ fn process_of(path: &Path) -> Option<Process> {
     None
 }
 
-/// Takes the streams of a run's parts, one after another, and gives out one.
+/// Takes the streams of a run's [parts](Part), in order, and gives out one. [`RunFiles`] does that for files.
 #[derive(Default)]
-pub(crate) struct Joiner {
+pub struct Joiner {
     mender: Mender,
     catalog: Catalog,
     /// The position of the next timeline record that is new. `None` before the first part.
@@ -107,7 +107,8 @@ pub(crate) struct Joiner {
 }
 
 impl Joiner {
-    pub(crate) fn add<E>(
+    /// Takes the next record of the current part, or the first of the next. `take` gets what follows from it.
+    pub fn add<E>(
         &mut self,
         record: &Record<'_>,
         take: &mut impl FnMut(&Record<'_>) -> Result<(), E>,
@@ -190,11 +191,17 @@ impl Joiner {
     }
 
     /// Gives out the end mark, if the last part had one.
-    pub(crate) fn finish<E>(mut self, take: &mut impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn finish<E>(mut self, take: &mut impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
         self.mender.loss().into_iter().chain(self.end.map(|time| Record::Finish { time })).try_for_each(|it| take(&it))
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+}
+
+impl std::fmt::Debug for Joiner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Joiner").field("position", &self.position).finish_non_exhaustive()
     }
 }

@@ -30,8 +30,7 @@ use std::path::Path;
 
 pub(crate) use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
-pub(crate) use joined::Joiner;
-pub use joined::RunFiles;
+pub use joined::{Joiner, RunFiles};
 pub use packets::PacketReader;
 pub use reader::Reader;
 pub use writer::Writer;

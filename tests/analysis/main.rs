@@ -9,6 +9,7 @@ mod diff;
 mod hostile;
 mod profiles;
 mod selection;
+mod sets;
 mod tail;
 mod timeline;
 mod tree;

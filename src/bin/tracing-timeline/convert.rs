@@ -25,9 +25,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture, or - for standard input
-    #[arg(value_name = "IN")]
-    input: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "IN")]
+    files: Vec<PathBuf>,
     /// The file to write, or - for standard output
     #[arg(value_name = "OUT")]
     output: PathBuf,
@@ -108,7 +108,8 @@ pub fn run(args: &Args, stdout: &mut impl Write) -> Result<(), Failure> {
         return Err(Failure::input("this format is no text; send standard output to a file or a pipe"));
     }
     let weight = if args.weight == Some(Weight::Wall) { analysis::Weight::Wall } else { analysis::Weight::SelfTime };
-    output::convert(Passes::new(Input(&args.input), &args.select)?, &args.output, stdout, |passes, out| match format {
+    let files = crate::files::one_run(&args.files)?;
+    output::convert(Passes::new(Input(&files), &args.select)?, &args.output, stdout, |passes, out| match format {
         Format::Perfetto => convert::perfetto(passes, out),
         Format::Chrome => convert::chrome(passes, out),
         Format::Pprof => convert::pprof(&tree(passes)?, out),

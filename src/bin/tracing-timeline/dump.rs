@@ -18,16 +18,18 @@ use crate::{Failure, tell};
     after_help = "Examples:\n  tracing-timeline dump app.timeline | less\n  tracing-timeline dump --packets armnn.bin"
 )]
 pub struct Args {
-    /// The capture, or - for standard input
-    file: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// List Arm NN's packets and timeline messages, with their byte offsets
     #[arg(long)]
     packets: bool,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let input = Input(&args.file);
-    if args.packets { packets(input, out) } else { records(input, out) }
+    let files = crate::files::one_run(&args.files)?;
+    let input = Input(&files);
+    if args.packets { files.chunks(1).try_for_each(|file| packets(Input(file), out)) } else { records(input, out) }
 }
 
 fn packets(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {

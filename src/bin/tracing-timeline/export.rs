@@ -21,9 +21,9 @@ const QUEUE_BUDGET: usize = 4 << 20;
     after_help = "Examples:\n  tracing-timeline export app.timelinez --service-name checkout\n  tracing-timeline export app.timelinez --endpoint https://collector:4317 --protocol grpc --ratio 0 --keep-slow 500ms"
 )]
 pub struct Args {
-    /// The capture, or - for standard input
-    #[arg(value_name = "FILE")]
-    input: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// The collector [default: http://localhost:4318, or port 4317 for gRPC]
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
@@ -108,7 +108,8 @@ fn clock_time(time: Timestamp) -> SystemTime {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let (input, config) = (Input(&args.input), config(args)?);
+    let files = crate::files::one_run(&args.files)?;
+    let (input, config) = (Input(&files), config(args)?);
     if !config.is_enabled() {
         return Err(Failure::input(
             "nothing is to be sent: OTEL_SDK_DISABLED is true, or both OTEL_*_EXPORTER are none",

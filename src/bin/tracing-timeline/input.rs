@@ -3,12 +3,14 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tracing_timeline::capture::{Format, Reader};
+use tracing_timeline::capture::{Format, Joiner, Reader};
 use tracing_timeline::record::Record;
 
 use crate::progress::Progress;
+
+pub const STARTS_LATE: &str = "timeline starts in the middle of its run, and lacks the calls that ended before";
 
 /// How the reading of a capture went.
 #[derive(Default)]
@@ -21,13 +23,17 @@ pub struct Ending {
     pub warning: Option<String>,
 }
 
-/// A path, or `-` for standard input.
+/// A path, `-` for standard input, or the parts of one run in order.
 #[derive(Clone, Copy)]
-pub struct Input<'a>(pub &'a Path);
+pub struct Input<'a>(pub &'a [PathBuf]);
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    pub fn first(self) -> &'a Path {
+        self.0.first().map_or(Path::new(""), PathBuf::as_path)
+    }
+
     pub fn is_stdin(self) -> bool {
-        self.0 == Path::new("-")
+        self.first() == Path::new("-")
     }
 
     pub fn open(self) -> Result<Box<dyn Read>, String> {
@@ -36,24 +42,40 @@ impl Input<'_> {
         } else if self.is_stdin() {
             Ok(Box::new(io::stdin().lock()))
         } else {
-            Ok(Box::new(File::open(self.0).map_err(|error| self.error(error))?))
+            Ok(Box::new(File::open(self.first()).map_err(|error| self.error(error))?))
         }
     }
 
     /// Its size, if it is a plain file.
     fn size(self) -> Option<u64> {
-        fs::metadata(self.0).ok().filter(|file| file.is_file() && !self.is_stdin()).map(|file| file.len())
+        fs::metadata(self.first()).ok().filter(|file| file.is_file() && !self.is_stdin()).map(|file| file.len())
     }
 
     /// The file and its size, if this is one plain file that is named as a compact capture.
     pub fn compact_file(self) -> Option<(File, u64)> {
-        let size = self.size().filter(|_| Format::of_path(self.0) == Format::Compact)?;
-        Some((File::open(self.0).ok()?, size))
+        let size = self.size().filter(|_| self.0.len() == 1 && Format::of_path(self.first()) == Format::Compact)?;
+        Some((File::open(self.first()).ok()?, size))
     }
 
     /// Gives `take` every record that can be read, with a progress bar if that takes long. Only `take` can make it fail.
     #[inline(always)]
-    pub fn each_record<E>(self, take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+    pub fn each_record<E>(self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+        if self.0.len() == 1 { self.each_record_of_file(take) } else { self.each_record_of_parts(&mut take) }
+    }
+
+    /// A part that is cut short matters only if it is the last. Elsewhere the gap is counted as lost.
+    fn each_record_of_parts<E>(self, mut take: &mut dyn FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+        let (mut joiner, mut all) = (Joiner::default(), Ending { was_read_through: true, ..Ending::default() });
+        for part in self.0.chunks(1) {
+            let ending = Input(part).each_record_of_file(|record| joiner.add(record, &mut take))?;
+            all.was_read_through &= ending.was_read_through;
+            (all.error, all.warning) = (all.error.or(ending.error), ending.warning);
+        }
+        joiner.finish(&mut take).map(|()| all)
+    }
+
+    #[inline(always)]
+    fn each_record_of_file<E>(self, take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
         match self.open() {
             Ok(bytes) => self.each_record_of(Progress::new(bytes, self, self.size()), take),
             Err(error) => Ok(Ending { error: Some(error), ..Ending::default() }),
@@ -108,6 +130,10 @@ impl Input<'_> {
 
 impl fmt::Display for Input<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_stdin() { f.write_str("standard input") } else { self.0.display().fmt(f) }
+        match self.0 {
+            _ if self.is_stdin() => f.write_str("standard input"),
+            [first, _, ..] => write!(f, "{} and {} more", first.display(), self.0.len() - 1),
+            _ => self.first().display().fmt(f),
+        }
     }
 }

@@ -5,6 +5,7 @@ mod convert;
 mod diff;
 mod dump;
 mod export;
+mod files;
 mod input;
 mod json;
 mod listen;

@@ -35,9 +35,8 @@ fn to_file(
 ) -> io::Result<()> {
     let input = passes.input;
     let real = fs::canonicalize(output).unwrap_or_else(|_| output.to_owned());
-    if fs::canonicalize(if input.is_stdin() { Path::new("/dev/stdin") } else { input.0 })
-        .is_ok_and(|input| input == real)
-    {
+    let is_it = |path: &Path| fs::canonicalize(path).is_ok_and(|input| input == real);
+    if input.0.iter().any(|path| is_it(path)) || (input.is_stdin() && is_it(Path::new("/dev/stdin"))) {
         return Err(io::Error::other("it is the input"));
     }
     if fs::metadata(&real).is_ok_and(|existing| !existing.is_file()) {

@@ -7,7 +7,7 @@ use tracing_timeline::analysis::{Records, Selection};
 use tracing_timeline::capture::{Format, Writer};
 use tracing_timeline::record::{Record, Sink};
 
-use crate::input::{Ending, Input};
+use crate::input::{Ending, Input, STARTS_LATE};
 use crate::progress::Progress;
 use crate::select::Select;
 use crate::{Failure, tell};
@@ -25,6 +25,7 @@ pub struct Passes<'a> {
     count: u32,
     has_records: bool,
     has_calls: bool,
+    starts_late: bool,
     pub ending: Ending,
 }
 
@@ -50,6 +51,7 @@ impl<'a> Passes<'a> {
             count: 0,
             has_records: false,
             has_calls: false,
+            starts_late: false,
             ending,
         })
     }
@@ -68,6 +70,9 @@ impl<'a> Passes<'a> {
 
     /// After what a damaged file still holds has been shown, the damage is the command's error.
     pub fn finish(self) -> Result<(), Failure> {
+        if self.starts_late {
+            tell(&self.input.error(format_args!("its {STARTS_LATE}")));
+        }
         if !self.has_calls && !self.selection.is_all() {
             tell(&self.input.error("no call is in the selection; times count from the start of the run"));
         }
@@ -84,7 +89,11 @@ impl Records for Passes<'_> {
         }
         let mut copy = (self.needs_copy && self.again.is_none()).then(Spool::new);
         let take = |record: &Record<'_>| {
-            self.has_records = true;
+            if !std::mem::replace(&mut self.has_records, true)
+                && let Record::Process(process) = record
+            {
+                self.starts_late = process.part.is_some_and(|part| part.position > 0);
+            }
             if let Some(Ok(Spool { writer, .. })) = &mut copy
                 && let Err(error) = writer.write(record)
             {

@@ -30,8 +30,9 @@ const DEFAULT_ROWS: usize = 50;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture, or - for standard input
-    file: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Start from each section, and show its callers below it
     #[arg(long, alias = "inverted")]
     invert: bool,
@@ -55,7 +56,8 @@ enum Format {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let input = Input(&args.file);
+    let files = crate::files::one_run(&args.files)?;
+    let input = Input(&files);
     let mut passes = Passes::new(input, &args.select)?;
     let tree = Tree::read(&mut passes).map_err(|error| Failure::input(input.error(error)));
     let tree = passes.check(tree).map(|tree| if args.invert { tree.inverted() } else { tree })?;

@@ -22,8 +22,9 @@ The page is a summary. For every call, `convert` the capture to .pftrace and ope
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture, or - for standard input
-    file: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// The page to write, or - for standard output [default: FILE with the extension .html]
     #[arg(short, long, value_name = "PAGE")]
     output: Option<PathBuf>,
@@ -35,8 +36,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let input = Input(&args.file);
-    let beside = if input.is_stdin() { Path::new("timeline") } else { input.0 };
+    let files = crate::files::one_run(&args.files)?;
+    let input = Input(&files);
+    let beside = if input.is_stdin() { Path::new("timeline") } else { input.first() };
     let page = args.output.clone().unwrap_or_else(|| beside.with_extension("html"));
     let is_file = page != Path::new("-");
     if args.open && !is_file {

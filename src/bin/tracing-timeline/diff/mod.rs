@@ -2,15 +2,17 @@
 
 mod show;
 
-use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::slice::from_ref;
 use std::time::Duration;
 
 use tracing_timeline::analysis::{Diff, DiffOptions};
+use tracing_timeline::capture::RunFiles;
 use tracing_timeline::stats::{Replay, Run};
 
 use crate::Failure;
+use crate::files;
 use crate::input::Input;
 use crate::passes::Passes;
 use crate::select::{Select, percent, time};
@@ -60,9 +62,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     // Filtering the results leaves the stored statistics usable, which do not depend on the timeline.
     let options = DiffOptions::default().with_filter(select.filter.take().unwrap_or_default());
     let options = options.with_threshold(args.threshold).with_floor(args.floor);
-    let (base, new) = (captures(&args.base)?, captures(&args.new)?);
+    let (base, new) = (files::runs(from_ref(&args.base))?, files::runs(from_ref(&args.new))?);
     let runs =
-        |paths: Vec<PathBuf>| paths.iter().map(|path| replay(Input(path), &select)).collect::<Result<Vec<_>, _>>();
+        |runs: Vec<RunFiles>| runs.iter().map(|run| replay(Input(run.paths()), &select)).collect::<Result<Vec<_>, _>>();
     let diff = Diff::new(runs(base)?, runs(new)?, &options);
     let shown = match args.format {
         Format::Table => show::table(&diff, args.all, out),
@@ -74,24 +76,6 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ if diff.has_regression() => Err(Failure::Regression),
         _ => Ok(()),
-    }
-}
-
-/// The path itself, or the captures in a folder.
-fn captures(path: &Path) -> Result<Vec<PathBuf>, Failure> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(|error| Failure::input(Input(path).error(error)))?;
-    let is_capture =
-        |extension: &std::ffi::OsStr| ["timeline", "timelinez"].iter().any(|ours| extension.eq_ignore_ascii_case(ours));
-    paths.retain(|path| path.extension().is_some_and(is_capture));
-    paths.sort();
-    if paths.is_empty() {
-        Err(Failure::input(Input(path).error("it has no .timeline or .timelinez file")))
-    } else {
-        Ok(paths)
     }
 }
 

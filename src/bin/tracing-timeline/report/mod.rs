@@ -30,7 +30,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The captures, or - for standard input
+    /// The captures or their folders, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to sort the sections by
@@ -130,10 +130,11 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         By::Type => Grouping::Type,
         By::Tag => Grouping::Tag,
     });
+    let files = crate::files::runs(&args.files)?;
     let (runs, breakdowns): (Vec<Run>, Vec<Breakdown>) =
-        args.files.iter().filter_map(|path| replay(Input(path), grouping, &mut errors)).unzip();
+        files.iter().filter_map(|run| replay(Input(run.paths()), grouping, &mut errors)).unzip();
     // What comes before the damage in a file is still worth showing, but a sum that lacks a whole file would mislead.
-    if runs.len() == args.files.len() {
+    if runs.len() == files.len() {
         let (mut report, mut breakdown) = (Report::new(runs.clone()), Breakdown::new(grouping));
         let counted = report.runs.iter().filter_map(|counted| runs.iter().position(|run| run == counted));
         counted.for_each(|index| breakdown.merge(&breakdowns[index]));

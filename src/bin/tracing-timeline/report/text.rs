@@ -4,9 +4,10 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use terminal_size::{Height, Width, terminal_size_of};
-use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Source, Table};
+use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Run, Source, Table};
 
 use super::{View, breakdown};
+use crate::input::STARTS_LATE;
 
 /// For output that goes to no terminal.
 const DEFAULT_SCREEN: (usize, usize) = (120, 32);
@@ -57,6 +58,12 @@ pub fn notes(view: &View<'_>) -> Vec<String> {
         notes.push("The figures lack the calls that were lost.".to_owned());
     } else if with_loss().count() > 0 {
         notes.push("The figures do not depend on the timeline, and count the lost calls too.".to_owned());
+    }
+    let starts_late = |run: &&Run| run.process.as_ref().and_then(|it| it.part).is_some_and(|part| part.position > 0);
+    match report.runs.iter().find(starts_late) {
+        Some(run) if run.source == Source::Replay || view.rows.is_some() => notes.push(format!("The {STARTS_LATE}.")),
+        Some(_) => notes.push("The figures are of the whole run so far, and the timeline only of a part.".to_owned()),
+        None => {}
     }
     if let unlisted @ 1.. = view.breakdown.unlisted() {
         notes.push(format!(

@@ -23,8 +23,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture, or - for standard input
-    file: PathBuf,
+    /// The capture, the rotated files of one run or their folder, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// The section to look at [default: the main root section]
     #[arg(long, value_name = "NAME")]
     section: Option<String>,
@@ -46,7 +47,8 @@ enum Format {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let input = Input(&args.file);
+    let files = crate::files::one_run(&args.files)?;
+    let input = Input(&files);
     let options =
         args.section.iter().fold(TailOptions::default().with_percent(args.slowest), TailOptions::with_section);
     let mut passes = Passes::new(input, &args.select)?;

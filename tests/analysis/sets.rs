@@ -1,0 +1,67 @@
+//! The rotated files of a run, which every command takes as one.
+
+use std::path::Path;
+use std::process::Command;
+
+use tracing::info_span;
+use tracing_timeline::capture::{Format, Writer};
+use tracing_timeline::{ManualClock, builder};
+
+use crate::support::{Way, ms};
+
+/// The exit code, and all that it prints.
+fn run(folder: &Path, line: &str) -> (i32, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_tracing-timeline"))
+        .args(line.split(' '))
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+/// One run, in `whole.timelinez` and in the files `set/app.000001.timelinez` to `set/app.000004.timelinez`.
+fn record() -> tempfile::TempDir {
+    let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
+    std::fs::create_dir(folder.path().join("set")).unwrap();
+    let whole = Writer::new(std::fs::File::create(folder.path().join("whole.timelinez")).unwrap(), Format::Compact);
+    let options =
+        builder().with_clock(clock.clone()).with_file(folder.path().join("set/app.timelinez")).with_sink(whole);
+    let (dispatch, guard) = Way::Layer.build(options.with_rotation_interval(ms(100)).with_flight_recorder(1 << 20));
+    tracing::dispatcher::with_default(&dispatch, || {
+        let _main = info_span!("main").entered();
+        for n in 0..300u64 {
+            let work = || info_span!("query").in_scope(|| clock.advance(ms(if n % 100 == 7 { 21 } else { 1 })));
+            info_span!("request", n).in_scope(work);
+        }
+    });
+    guard.dump(folder.path().join("set/dump.timelinez")).unwrap();
+    guard.finish().unwrap();
+    folder
+}
+
+crate::own_process! {
+    fn a_set_gives_the_answers_of_one_file() {
+        let folder = record();
+        let files = "set/app.000003.timelinez set/app.000001.timelinez set/app.000004.timelinez set/app.000002.timelinez";
+        for command in ["report IN --by tag --format csv", "report IN --format json", "tree IN --format json", "tail IN", "convert IN - --format folded"] {
+            let whole = run(folder.path(), &command.replace("IN", "whole.timelinez"));
+            assert!(whole.0 == 0 && whole.1.contains("query"), "{command}: {whole:?}");
+            assert_eq!(["set", files].map(|input| run(folder.path(), &command.replace("IN", input))), [whole.clone(), whole]);
+        }
+        assert_eq!(run(folder.path(), "dump set").1.matches(" query parent=").count(), 300);
+        assert_eq!(run(folder.path(), "view set -o page.html").0, 0);
+        let diff: serde_json::Value = serde_json::from_str(&run(folder.path(), "diff set whole.timelinez --format json").1).unwrap();
+        assert_eq!((&diff["base_runs"], &diff["regression"]), (&1.into(), &false.into()));
+    }
+
+    fn a_set_that_lacks_its_start_says_so_and_two_runs_are_refused() {
+        let (folder, other) = (record(), record());
+        let (code, text) = run(folder.path(), "tree set/app.000002.timelinez set/app.000003.timelinez");
+        assert!(code == 0 && text.contains("starts in the middle of its run"), "{text}");
+        assert!(run(folder.path(), "report set/app.000002.timelinez --by tag").1.contains("starts in the middle of its run"));
+        let (code, text) = run(folder.path(), &format!("tail set {}", other.path().join("whole.timelinez").display()));
+        assert!(code == 2 && text.contains("are not captures of one run"), "{text}");
+        let (code, text) = run(folder.path(), "convert set set/app.000002.timelinez");
+        assert!(code == 2 && text.contains("it is the input"), "{text}");
+    }
+}
