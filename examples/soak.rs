@@ -8,6 +8,7 @@
 
 use std::error::Error;
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -27,8 +28,13 @@ struct Load {
     round: fn() -> u64,
 }
 
-const LOADS: [Load; 6] = [
+const LOADS: [Load; 7] = [
     Load { name: "spans", options: |builder| builder.with_lossless(true), round: || calls(100_000_000 / ROUNDS) },
+    Load {
+        name: "events",
+        options: |builder| builder.with_lossless(true).with_flight_recorder(1 << 20),
+        round: events,
+    },
     Load { name: "short-threads", options: |builder| builder, round: short_threads },
     Load { name: "many-threads", options: |builder| builder.with_lossless(true), round: many_threads },
     Load { name: "open-spans", options: |builder| builder.with_lossless(true), round: open_spans },
@@ -39,6 +45,14 @@ const LOADS: [Load; 6] = [
 fn calls(count: u64) -> u64 {
     (0..count / 2).for_each(|_| info_span!("outer").in_scope(|| info_span!("inner").in_scope(|| {})));
     count
+}
+
+/// Ten million in all, in one span.
+fn events() -> u64 {
+    static ONE: OnceLock<Span> = OnceLock::new();
+    let _entered = ONE.get_or_init(|| info_span!("main")).enter();
+    (0..10_000_000 / ROUNDS).for_each(|n| tracing::info!(n, "event"));
+    0
 }
 
 fn short_threads() -> u64 {
@@ -157,8 +171,9 @@ fn soak(load: &Load) -> Result<(), Box<dyn Error>> {
     );
 
     assert_eq!(counted.recv()?, calls);
-    // A call whose Begin is lost has an entry that is not joined to it, and so no more records than any other.
-    assert!((2 * calls..2 * calls + calls / 1000).contains(&(written + lost)), "{summary:?}");
+    // A call is two records, and one more where its thread has lost its core between making and entering it.
+    let made = 2 * calls + if load.name == "events" { 10_000_000 } else { 0 };
+    assert!((made..made + made / 1000).contains(&(written + lost)), "{summary:?}");
     assert!(memory[ROUNDS as usize - 1] <= memory[1].max(memory[2]) + SLACK_MIB, "memory grows");
     Ok(())
 }

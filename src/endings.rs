@@ -11,9 +11,7 @@ use spin::relax::Yield;
 use crate::intake::Intake;
 use crate::os;
 use crate::outlets::Outlets;
-use crate::record::EventType;
-use crate::recorder::{is_muted, lock, muted, spawn_unrecorded};
-use crate::sink::PANIC_TAG;
+use crate::recorder::{is_muted, lock, muted};
 
 /// The layer can outlive the guard, and must know of a fork even then.
 struct Entry {
@@ -27,6 +25,8 @@ struct Entry {
 pub(crate) struct Hooks {
     pub(crate) exit: bool,
     pub(crate) signals: bool,
+    /// Whether every panic waits for a flush.
+    pub(crate) panics: bool,
 }
 
 /// It is held across a fork, which takes a lock that can be released without its guard.
@@ -40,7 +40,7 @@ pub(crate) fn register(intake: &Arc<Intake>, outlets: &Arc<Outlets>, hooks: Hook
             INSTALLED[1].call_once(|| os::at_exit(at_exit));
         }
         // The hook cannot be changed during a panic.
-        if (hooks.exit || outlets.wants_panics()) && !std::thread::panicking() {
+        if (hooks.exit || hooks.panics || outlets.wants_panics()) && !std::thread::panicking() {
             INSTALLED[2].call_once(|| {
                 let theirs = std::panic::take_hook();
                 std::panic::set_hook(Box::new(move |info| at_panic(info, &*theirs)));
@@ -57,7 +57,7 @@ pub(crate) fn catch_signals() -> io::Result<()> {
     static CAUGHT_IN: Mutex<u32> = Mutex::new(0);
     let mut caught_in = lock(&CAUGHT_IN);
     if *caught_in != std::process::id() {
-        spawn_unrecorded("timeline-signal", os::catch_fatal_signals(|| end(running(|hooks| hooks.signals)))?)?;
+        os::spawn("timeline-signal", os::catch_fatal_signals(|| end(running(|hooks| hooks.signals)))?)?;
         *caught_in = std::process::id();
     }
     Ok(())
@@ -73,11 +73,13 @@ fn running(is_wanted: impl Fn(Hooks) -> bool) -> Vec<(Arc<Intake>, Arc<Outlets>)
 /// On other threads, so that there is a deadline even if this one was interrupted in the middle of a span's action.
 fn end(recorders: Vec<(Arc<Intake>, Arc<Outlets>)>) {
     let (done, wait) = mpsc::channel::<()>();
-    let timeout = recorders.iter().map(|(_, outlets)| outlets.timeout).max().unwrap_or_default();
+    // A sink or a listener that exits is waited for in vain, so then the others get only a moment.
+    let timeout =
+        recorders.iter().map(|(_, outlets)| outlets.timeout).max().filter(|_| !is_muted()).unwrap_or_default();
     for (intake, outlets) in recorders {
         let done = done.clone();
         let work = move || drop((outlets.end(&intake, true), done.clone()));
-        if std::thread::Builder::new().name("timeline-exit".into()).spawn(work.clone()).is_err() {
+        if os::spawn("timeline-exit", work.clone()).is_err() {
             work();
         }
     }
@@ -86,10 +88,7 @@ fn end(recorders: Vec<(Arc<Intake>, Arc<Outlets>)>) {
 }
 
 extern "C" fn at_exit() {
-    // An output that exits would wait for itself.
-    if !is_muted() {
-        end(running(|hooks| hooks.exit));
-    }
+    end(running(|hooks| hooks.exit));
 }
 
 fn at_panic(info: &PanicHookInfo<'_>, theirs: &dyn Fn(&PanicHookInfo<'_>)) {
@@ -101,18 +100,18 @@ fn at_panic(info: &PanicHookInfo<'_>, theirs: &dyn Fn(&PanicHookInfo<'_>)) {
     for (intake, _) in running(|_| true).into_iter().filter(|(_, outlets)| outlets.wants_panics()) {
         let place = info.location().map(ToString::to_string).unwrap_or_default();
         let data = [("message", message.unwrap_or_default().into()), ("location", place.as_str().into())];
-        intake.add_explicit((PANIC_TAG, EventType::Default), [None; 3], &data);
+        intake.add_panic(&data);
     }
-    // With these the standard library announces that it aborts, where it would otherwise unwind.
-    let last_words = ["panic in a function that cannot unwind", "panic in a destructor during cleanup"];
-    if !cfg!(panic = "abort") && !message.is_some_and(|message| last_words.contains(&message)) {
-        return theirs(info);
-    }
+    // The standard library tells only in this way whether a panic can unwind.
+    let aborts = cfg!(panic = "abort") || format!("{info:?}").contains("can_unwind: false");
     // Their hook may end the process itself, or may still have something to log.
-    let recorders = running(|hooks| hooks.exit);
-    recorders.iter().for_each(|(_, outlets)| drop(outlets.flush_until(Instant::now() + outlets.timeout)));
+    for (_, outlets) in running(|hooks| hooks.panics || (aborts && hooks.exit)) {
+        drop(outlets.flush_until(Instant::now() + outlets.timeout));
+    }
     theirs(info);
-    end(recorders);
+    if aborts {
+        end(running(|hooks| hooks.exit));
+    }
 }
 
 extern "C" fn before_fork() {

@@ -123,10 +123,16 @@ impl Handle {
         let path = sink::expand(path.as_ref());
         let outlets = self.own_outlets().ok_or(Error::NoFlightRecorder)?;
         let (dumps, worker) = outlets.dumps.as_ref().zip(outlets.worker.as_ref()).ok_or(Error::NoFlightRecorder)?;
-        if let Some(output) = worker.flush(Instant::now() + outlets.timeout).late {
-            return Err(Error::Timeout { output, timeout: outlets.timeout });
-        }
-        dumps.write_to(&path).map_err(|error| cannot_create(&path, error)).map(|()| path)
+        let deadline = Instant::now() + outlets.timeout;
+        let late = |output: String| Error::Timeout { output, timeout: outlets.timeout };
+        worker.flush(deadline).late.map_or(Ok(()), |output| Err(late(output)))?;
+        let written = dumps.write_to(path.clone(), deadline).ok_or_else(|| late(path.display().to_string()))?;
+        written.map_err(|error| cannot_create(&path, error)).map(|()| path)
+    }
+
+    /// What has been written and lost so far. It waits for nothing, and also tells after an output has failed.
+    pub fn summary(&self) -> Summary {
+        self.own_outlets().map(Outlets::counts).unwrap_or_default()
     }
 
     /// `None` in a forked child, where they are the parent's.

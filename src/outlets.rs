@@ -17,7 +17,8 @@ use crate::{DumpSummary, Error};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Passed to the file or the sinks. Where they differ, this is the one that got the fewest.
+    /// Passed to the file or the sinks. Where they differ, this is the one that got the fewest. One that has failed
+    /// is not counted from then on.
     pub written_records: u64,
     /// Dropped at the buffer budget or at the file's size limit. The statistics still count their calls.
     pub lost_records: u64,
@@ -100,20 +101,25 @@ impl Outlets {
             return Err(error);
         }
         let failed = self.outputs.iter().find_map(|(status, _)| Some((status.name.clone(), status.failure()?)));
+        let dump = self.dumps.as_ref().and_then(|dumps| Some(("a dump".to_owned(), dumps.failure()?)));
         let panicked = delivery.has_panicked.then(|| Arc::new(io::Error::other("the worker thread panicked")));
-        if let Some((output, error)) = failed.or(panicked.map(|error| ("the outputs".to_owned(), error))) {
+        if let Some((output, error)) = failed.or(dump).or(panicked.map(|error| ("the outputs".to_owned(), error))) {
             return Err(Error::Output { output, error });
         }
-        let dumps = self.dumps.as_ref().map(|dumps| dumps.summary()).transpose();
-        let left_out =
-            self.outputs.iter().map(|(status, _)| status.lost()).max().unwrap_or(0).min(delivery.written_records);
-        Ok(Summary {
-            written_records: delivery.written_records - left_out,
-            lost_records: delivery.lost_records + left_out,
-            dumps: dumps.map_err(|error| Error::Output { output: "a dump".to_owned(), error })?.unwrap_or_default(),
+        Ok(self.counts())
+    }
+
+    pub(crate) fn counts(&self) -> Summary {
+        let Delivery { written_records, lost_records, .. } =
+            self.worker.as_ref().map(Worker::delivery).unwrap_or_default();
+        let left_out = self.outputs.iter().map(|(status, _)| status.lost()).max().unwrap_or(0).min(written_records);
+        Summary {
+            written_records: written_records - left_out,
+            lost_records: lost_records + left_out,
+            dumps: self.dumps.as_ref().map(|dumps| dumps.summary()).unwrap_or_default(),
             live: self.live.as_ref().map(Client::summary),
             #[cfg(feature = "otlp")]
             otlp: self.otlp.as_ref().map(|queue| queue.delivery()).unwrap_or_default(),
-        })
+        }
     }
 }

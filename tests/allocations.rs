@@ -97,6 +97,14 @@ each_way! {
         assert!(bytes[3].min(bytes[4]) - bytes[0].max(bytes[1]) < 200 << 10, "{bytes:?}");
     }
 
+    fn a_million_values_of_a_grouped_field_take_no_more_memory_than_the_first(way) {
+        let (dispatch, guard) = way.build(tracing_timeline::builder().with_group_by("id"));
+        tracing::dispatcher::set_global_default(dispatch).unwrap();
+        let bytes = [0..1000, 1000..1_000_000].map(|ids| (ids.for_each(|id| drop(info_span!("call", id))), BYTES.load(Relaxed)).1);
+        assert!(bytes[1] - bytes[0] < 64 << 10, "{bytes:?}");
+        assert_eq!(support::figures(&guard.snapshot(), "call[(overflow)]").calls(), 1_000_000 - 256);
+    }
+
     fn past_their_budget_threads_share_histograms_and_the_figures_stay_the_same(way) {
         let measure = |budget: usize| {
             let (clock, before) = (tracing_timeline::ManualClock::new(), BYTES.load(Relaxed));

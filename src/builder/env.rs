@@ -40,6 +40,7 @@ impl Builder {
                 None => builder.flight(|all| *all = FlightSettings::default()),
             })
             .apply("EXIT_HOOKS", switch, Builder::with_exit_hooks)
+            .apply("FLUSH_ON_PANIC", switch, Builder::with_flush_on_panic)
             .apply("SIGNAL_HANDLERS", switch, Builder::with_signal_handlers)
             .apply("FILTER", |text| Ok(text.to_owned()), Builder::with_filter)
             .apply("EVENT_TYPES", event_types, Builder::with_event_types)

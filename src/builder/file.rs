@@ -48,7 +48,9 @@ impl Builder {
         self.require(bytes >= SMALLEST_SIZE, "with_size_limit", "it must be 1 KiB at least")
     }
 
-    /// Begins a new file whenever one has this size, 1 KiB at least. They are numbered: `app.000001.timelinez`.
+    /// Begins a new file whenever one has this size: 1 KiB at least, and half the size limit at most.
+    ///
+    /// The files are numbered: `app.000001.timelinez`.
     pub fn with_rotation_size(mut self, bytes: u64) -> Self {
         self.file.rotation_size = Some(bytes);
         self.require(bytes >= SMALLEST_SIZE, "with_rotation_size", "it must be 1 KiB at least")
@@ -70,7 +72,8 @@ impl FileOptions {
             let file = Destination::create(&path).map_err(|error| cannot_create(&path, error))?;
             return Ok(Some(Output::new(status.clone(), SingleFile::new(file, total, status))));
         }
-        let size = self.rotation_size.unwrap_or(total / FEWEST_FILES).min(total);
+        // The file before the current one must fit too, or each rotation would leave no history at all.
+        let size = self.rotation_size.unwrap_or(total / FEWEST_FILES).min(total / 2);
         let limits = Limits { size, interval: self.rotation_interval.unwrap_or(Duration::MAX), total };
         let rotation = Numbered::new(pattern).and_then(|names| Rotation::create(names, limits));
         Ok(Some(Output::new(status, rotation.map_err(|error| cannot_create(&path, error))?)))

@@ -91,7 +91,7 @@ impl Default for Builder {
             file: Default::default(),
             flight: Default::default(),
             notifier: Notifier::default(),
-            hooks: Hooks { exit: true, signals: false },
+            hooks: Hooks { exit: true, signals: false, panics: false },
             live: None,
             sinks: Vec::new(),
             #[cfg(feature = "otlp")]
@@ -243,6 +243,14 @@ impl Builder {
     /// That takes an `atexit` hook and a panic hook, which calls the one that was there. Set your own before `build`.
     pub fn with_exit_hooks(mut self, enabled: bool) -> Self {
         self.hooks.exit = enabled;
+        self
+    }
+
+    /// Whether every panic, caught or not, waits for a flush. Off by default.
+    ///
+    /// It is for a program whose own panic hook calls `process::abort`, which nothing can foresee.
+    pub fn with_flush_on_panic(mut self, enabled: bool) -> Self {
+        self.hooks.panics = enabled;
         self
     }
 

@@ -8,6 +8,7 @@ use super::limited::{Limited, adding};
 use crate::counters::UNRECORDED;
 use crate::record::{Callsite, EventId, EventType, FieldWriter, Group, SectionId, Value, field};
 use crate::recorder::Within;
+use crate::sink::PANIC_TAG;
 
 /// What explicit events have in place of a module's path.
 const TARGET: &str = "profiler";
@@ -31,6 +32,7 @@ pub(super) struct Tags {
     keys: Limited<Option<u32>>,
     /// The same for the two numbers of metadata and the metric.
     own_keys: [OnceLock<Option<u32>>; 3],
+    panic: OnceLock<EventId>,
 }
 
 /// An explicit event's two numbers of metadata, and its metric. `None` is left out.
@@ -101,6 +103,14 @@ impl Intake {
     pub(crate) fn add_elapsed(&self, tag: (&str, EventType), nanos: u64, numbers: Numbers) {
         if let Some(section) = self.section_of(tag) {
             self.with_fields(numbers, &[], |fields| self.recorder.add_elapsed(section, nanos, fields));
+        }
+    }
+
+    /// The event that makes the flight recorder dump, whatever the mask and the limit on tags.
+    pub(crate) fn add_panic(&self, data: &[(&str, Value<'_>)]) {
+        let declare = || self.recorder.declarations.add_event(Callsite::new(PANIC_TAG, TARGET, EventType::Default));
+        if let Some(id) = adding(|| *self.tags.panic.get_or_init(declare)) {
+            self.with_fields([None; 3], data, |fields| self.recorder.event(id, false, Within::Current, fields));
         }
     }
 

@@ -1,5 +1,8 @@
-//! The processor's caches, the executable, and standard error.
+//! The processor's caches, our threads, the executable, and standard error.
 #![allow(unsafe_code)]
+
+use std::io;
+use std::thread::JoinHandle;
 
 /// A hint, which is harmless for any address.
 #[inline(always)]
@@ -11,15 +14,26 @@ pub(crate) fn prefetch_for_write(_address: *const u8) {
     }
 }
 
-/// Makes the calling thread's writes to a closed pipe or socket fail, even in a program that `SIGPIPE` would end.
-pub(crate) fn block_broken_pipe_signal() {
+/// Starts a thread that takes no signal but those of its own faults.
+///
+/// So it never gets one that the program waits for elsewhere, and a closed pipe or a limit on a file's size only makes its
+/// write fail. A thread has the mask of its maker from its first moment.
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let spawn = || std::thread::Builder::new().name(name.into()).spawn(work);
+    #[cfg(not(unix))]
+    return spawn();
     #[cfg(unix)]
-    // SAFETY: the set is initialised before it is used, and only this thread's mask changes.
+    // SAFETY: all zeros is a valid set, and only this thread's mask changes, which is put back.
     unsafe {
-        let mut set = std::mem::MaybeUninit::<libc::sigset_t>::uninit();
-        libc::sigemptyset(set.as_mut_ptr());
-        libc::sigaddset(set.as_mut_ptr(), libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut());
+        let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let thread = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread
     }
 }
 
@@ -40,13 +54,18 @@ pub(crate) fn build_id() -> u64 {
     id().unwrap_or(0)
 }
 
-/// One line on standard error. Unlike `eprintln!`, it does not panic when that is closed.
+/// One line on standard error. Unlike `eprintln!`, it does not panic when that is closed, nor wait long when it is full.
 pub(crate) fn warn(message: impl std::fmt::Display) {
     let line = format!("tracing-timeline: {message}\n");
     // Past the standard library's lock, which in a forked child may be held by a thread that is gone.
     #[cfg(unix)]
-    // SAFETY: the pointer and the length are those of `line`.
-    let _ = unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    // SAFETY: the pointers are valid, and the lengths are theirs.
+    unsafe {
+        let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        if libc::poll(&mut stderr, 1, 100) != 0 && stderr.revents & (libc::POLLERR | libc::POLLHUP) == 0 {
+            libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len());
+        }
+    }
     #[cfg(not(unix))]
     let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }

@@ -55,12 +55,9 @@ pub(crate) fn muted<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Starts a thread of ours, which is muted, and which a closed pipe cannot make end the process.
+/// Starts a thread of ours, which is muted.
 pub(crate) fn spawn_unrecorded(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name(name.into()).spawn(|| {
-        os::block_broken_pipe_signal();
-        muted(work);
-    })
+    os::spawn(name, || muted(work))
 }
 
 /// Whether the thread has given its lanes back, and is running the last destructors of its thread-locals.

@@ -85,6 +85,10 @@ impl Worker {
         self.wait(deadline, |requests| requests.flushes_done >= mine)
     }
 
+    pub(crate) fn delivery(&self) -> Delivery {
+        lock(&self.mailbox.requests).delivery.clone()
+    }
+
     fn wait(&self, deadline: Instant, is_done: impl Fn(&Requests) -> bool) -> Delivery {
         self.thread.unpark();
         // A sink that asks for a flush would wait for itself.

@@ -160,22 +160,25 @@ impl Checkpoint {
 
     /// The open calls whose Begin `is_old`, newest first, but for those that only a background child keeps open.
     ///
-    /// A call that nobody is inside, and that has children, is taken to be waiting for them if one ran within it when it
-    /// last ran. That is how an awaited future is polled, and a spawned one is not.
+    /// A call that nobody is inside, and that has children, is taken to be waiting for one that is unfinished itself and
+    /// that ran within it when it last ran. That is how an awaited future is polled, and a spawned one is not.
     pub(crate) fn unfinished(&self, is_old: impl Fn(Timestamp) -> bool) -> Vec<(CallId, SectionId, Timestamp)> {
-        let mut old: Vec<_> = self.calls.iter().filter(|(_, open)| is_old(open.time)).collect();
-        if !old.is_empty() {
-            let mut is_going_on = HashMap::<CallId, bool>::default();
-            for (_, open) in self.calls.iter() {
-                if let Parent::Call(parent) = open.parent {
-                    *is_going_on.entry(parent).or_default() |= open.ran_in_parent;
-                }
-            }
-            is_going_on.extend(self.entries.values().flatten().map(|&(_, call, _)| (call, true)));
-            old.retain(|(call, _)| is_going_on.get(call) != Some(&false));
-            old.sort_unstable_by_key(|(_, open)| std::cmp::Reverse(open.order));
+        if !self.calls.iter().any(|(_, open)| is_old(open.time)) {
+            return Vec::new();
         }
-        old.into_iter().map(|(call, open)| (call, open.section, open.time)).collect()
+        let mut calls: Vec<_> = self.calls.iter().collect();
+        // So that each comes before its parent.
+        calls.sort_unstable_by_key(|(_, open)| std::cmp::Reverse(open.order));
+        let mut is_unfinished: HashMap<CallId, bool> =
+            self.entries.values().flatten().map(|entry| (entry.1, true)).collect();
+        calls.retain(|(call, open)| {
+            let goes_on = is_unfinished.remove(call).unwrap_or(true);
+            if let Parent::Call(parent) = open.parent {
+                *is_unfinished.entry(parent).or_default() |= goes_on && open.ran_in_parent;
+            }
+            goes_on && is_old(open.time)
+        });
+        calls.into_iter().map(|(call, open)| (call, open.section, open.time)).collect()
     }
 
     /// The start of a stream that the next record can follow: every declaration, and the open calls with their entries.

@@ -56,9 +56,10 @@ impl Rotation {
         self.make_room()
     }
 
-    /// Deletes files until the current one fits in when it is full.
+    /// Deletes files until the current one fits in when it is full. The one before it always stays.
     fn make_room(&mut self) -> io::Result<()> {
-        while self.finished_bytes.saturating_add(self.full_at) > self.limits.total
+        while self.finished.len() > 1
+            && self.finished_bytes.saturating_add(self.full_at) > self.limits.total
             && let Some((path, identity, len)) = self.finished.pop_front()
         {
             self.finished_bytes -= len;

@@ -98,6 +98,41 @@ fn a_panic_that_aborts_loses_nothing_and_the_programs_hook_runs() {
 }
 
 #[test]
+fn a_hook_that_aborts_loses_nothing_if_every_panic_flushes() {
+    if process::is_child() {
+        std::panic::set_hook(Box::new(|_| std::process::abort()));
+        let _guard = start(|builder| builder.with_flush_on_panic(true));
+        panic!("the end");
+    }
+    each_child("a_hook_that_aborts_loses_nothing_if_every_panic_flushes", NEVER, 0, |status, _, _| {
+        assert_eq!(status.signal(), Some(libc::SIGABRT));
+    });
+}
+
+#[test]
+fn a_listener_may_exit() {
+    if process::is_child() {
+        let _guard = start(|builder| builder.with_dump_on_error(true).with_notices(|_| std::process::exit(9)));
+        tracing::error!("failed");
+        std::thread::sleep(ms(60_000));
+    }
+    each_child("a_listener_may_exit", "10ms", 0, |status, _, run| assert!(status.code() == Some(9) && run.complete));
+}
+
+crate::own_process! {
+    fn our_threads_take_none_of_the_programs_signals() {
+        let rig = Way::Layer.start_with(|builder| builder.with_flight_recorder(1 << 20));
+        rig.guard.flush().unwrap();
+        let statuses = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("status"));
+        let statuses = statuses.map(|path| std::fs::read_to_string(path).unwrap());
+        let ours = statuses.filter(|status| status.starts_with("Name:\ttimeline-") || status.starts_with("Name:\ttracing-timeli"));
+        let mask = |status: String| u64::from_str_radix(&status.split_once("SigBlk:\t").unwrap().1[..16], 16).unwrap();
+        let masks: Vec<u64> = ours.map(mask).collect();
+        assert!(masks.len() >= 2 && masks.iter().all(|mask| mask & 1 << (libc::SIGTERM - 1) != 0), "{masks:x?}");
+    }
+}
+
+#[test]
 fn signals_cost_the_last_flush_interval_at_most() {
     if process::is_child() {
         let _guard = start(|builder| builder);

@@ -23,7 +23,8 @@ fn beside_a_sound_output(way: Way, path: &std::path::Path, sabotage: impl FnOnce
     sabotage();
     calls(2000);
     let (handle, error) = (guard.handle(), guard.finish().unwrap_err());
-    let (run, ..) = timeline::read(sound.path());
+    let (run, _, records) = timeline::read(sound.path());
+    assert_eq!(handle.summary().written_records, records);
     assert!(run.complete && [&handle.snapshot(), &run.replayed].iter().all(|all| figures(all, "call").calls() == 2000));
     error
 }
@@ -43,6 +44,25 @@ each_way! {
         let error = beside_a_sound_output(way, "/dev/full".as_ref(), || {});
         assert!(matches!(error, Error::Output { error, .. } if error.kind() == io::ErrorKind::StorageFull));
     } stderr |text| one_line(text, "cannot write to /dev/full: No space left");
+
+    fn a_limit_on_the_size_of_files_does_not_raise_its_signal(way) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        #[allow(unsafe_code)]
+        // SAFETY: the pointer is valid, and the limit is this test's own process's.
+        unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 256 << 10, rlim_max: 256 << 10 }) };
+        let error = beside_a_sound_output(way, file.path(), || {});
+        assert!(matches!(error, Error::Output { error, .. } if error.kind() == io::ErrorKind::FileTooLarge));
+    }
+
+    fn a_stalled_standard_error_does_not_hold_up_the_end(way) {
+        let (_reader, writer) = io::pipe().unwrap();
+        #[allow(unsafe_code)]
+        // SAFETY: this only replaces the standard error of this test's own process.
+        unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&writer), libc::STDERR_FILENO) };
+        let (dispatch, guard) = way.build(builder().with_sink(Writer::new(writer, Format::Packets)).with_flush_timeout(ms(1000)));
+        tracing::dispatcher::with_default(&dispatch, || calls(2000));
+        assert!(matches!(guard.finish(), Err(Error::Timeout { .. })));
+    }
 
     fn a_removed_folder(way) {
         let folder = tempfile::tempdir().unwrap();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use tracing::field::Empty;
 use tracing::{error, info_span};
+use tracing_timeline::record::EventMask;
 use tracing_timeline::{Builder, Error, Guard, ManualClock};
 
 use crate::support::{Actor, Way, figures, ms, timeline};
@@ -93,7 +94,7 @@ each_way! {
             builder.with_dump_on_hang(ms(100)).with_dump_sections(["request"]).with_dump_interval(ms(0))
         });
         let (other, request) = (Actor::new(), |id: u32| info_span!("request", id));
-        let background = request(1).in_scope(|| info_span!("task"));
+        let background = request(1).in_scope(|| info_span!("handler").in_scope(|| info_span!("task")));
         other.enter(&background);
         flight.clock.advance(ms(500));
         assert!(flight.dumps().is_empty());
@@ -104,7 +105,7 @@ each_way! {
         flight.clock.advance(ms(100));
         assert!(flight.dumps().is_empty());
         flight.clock.advance(ms(50));
-        assert_eq!(open_names(&timeline::read(&flight.dumps()[0]).0)[2..], ["request id=2", "query"]);
+        assert_eq!(open_names(&timeline::read(&flight.dumps()[0]).0)[3..], ["request id=2", "query"]);
         flight.clock.advance(ms(500));
         assert_eq!(flight.dumps().len(), 1);
 
@@ -114,6 +115,20 @@ each_way! {
         flight.clock.advance(ms(101));
         assert_eq!(flight.dumps().len(), 2);
     } stderr |text| assert!(text.contains("because `request` has been open for 150 ms."), "{text}");
+
+    fn a_hang_that_comes_too_soon_is_dumped_when_the_interval_is_over(way) {
+        let flight = Flight::start(way, |builder| builder.with_dump_on_error(true).with_dump_on_hang(ms(100)));
+        error!("failed");
+        let _stuck = info_span!("stuck").entered();
+        let counts = [200, 200, 10_000, 20_000].map(|millis| (flight.clock.advance(ms(millis)), flight.dumps().len()).1);
+        assert_eq!((counts, flight.guard.summary().dumps.skipped), ([1, 1, 2, 2], 1));
+    }
+
+    fn a_panic_dumps_whatever_the_mask(way) {
+        let flight = Flight::start(way, |builder| builder.with_dump_on_panic(true).with_event_types(EventMask::NONE));
+        assert!(std::panic::catch_unwind(|| panic!("caught")).is_err());
+        assert_eq!(flight.dumps().len(), 1);
+    }
 
     fn an_error_and_a_caught_panic_dump_the_spans_around_them(way) {
         let flight = Flight::start(way, |builder| {

@@ -89,6 +89,17 @@ each_way! {
         assert!(run.snapshot() == &live && run.process.unwrap().part.unwrap().position > 0);
     }
 
+    fn a_rotation_size_near_the_limit_still_leaves_history(way) {
+        let rig = way.start_with(|builder| builder.with_rotation_size(u64::MAX).with_size_limit(40 << 10));
+        for _ in 0..20 {
+            work(&rig, if way.extension() == "timeline" { 5 } else { 150 });
+            rig.guard.flush().unwrap();
+            let paths = files(rig.folder.path(), "test.");
+            assert!(paths.len() >= 2 || paths[0].to_str().unwrap().contains(".000001."), "{paths:?}");
+        }
+        assert!(!files(rig.folder.path(), "test.")[0].to_str().unwrap().contains(".000001."));
+    }
+
     fn a_single_file_stops_its_timeline_at_the_limit_and_gets_its_statistics(way) {
         let rig = way.start_with(|builder| builder.with_size_limit(16 << 10));
         work(&rig, 2000);

@@ -10,7 +10,6 @@ use super::session::Session;
 use super::socket::{self, Socket, is_pause};
 use crate::capture::packets;
 use crate::live::Address;
-use crate::os;
 use crate::record::{Counter, Process};
 
 /// The pause after a failed connection doubles from the first to the second.
@@ -36,7 +35,6 @@ pub(super) struct Link<C> {
 
 impl<C: CounterSource> Link<C> {
     pub(super) fn run(self) {
-        os::block_broken_pipe_signal();
         let (mut pause, mut counters) = (RETRY[0], Vec::new());
         loop {
             if let Ok(socket) = socket::connect(&self.address) {

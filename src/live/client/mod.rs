@@ -60,7 +60,7 @@ impl Client {
     ) -> io::Result<(Client, impl Sink + Send + use<C>)> {
         let outbox = Arc::new(Outbox::default());
         let link = link::Link { address: address.clone(), process, counters, outbox: outbox.clone() };
-        std::thread::Builder::new().name("timeline-live".into()).spawn(|| C::unrecorded(|| link.run()))?;
+        os::spawn("timeline-live", || C::unrecorded(|| link.run()))?;
         Ok((Client { outbox: outbox.clone(), address }, feed::Feed::new(outbox)))
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Instant;
 
 use super::FlightOptions;
@@ -74,12 +74,12 @@ impl Dumps {
         self.options.triggers.panic
     }
 
-    /// Whether the limits allow an automatic dump at this time.
-    pub(super) fn admit(&self, time: Timestamp) -> bool {
+    /// Whether the limits allow an automatic dump at this time. A refusal is counted if the cause `is_new`.
+    pub(super) fn admit(&self, time: Timestamp, is_new: bool) -> bool {
         let mut state = self.lock();
         let is_due = state.latest.is_none_or(|latest| time.since(latest) >= self.options.interval);
         let is_allowed = is_due && state.begun < self.options.limit;
-        state.summary.skipped += u64::from(!is_allowed);
+        state.summary.skipped += u64::from(!is_allowed && is_new);
         is_allowed
     }
 
@@ -116,10 +116,15 @@ impl Dumps {
         self.changed.notify_all();
     }
 
-    /// Writes what the ring holds now, on this thread.
-    pub(crate) fn write_to(&self, path: &Path) -> io::Result<()> {
-        let figures = self.figures.statistics();
-        self.write(self.ring.contents(figures.0.time), figures, Destination::create(path)?)
+    /// Writes what the ring holds now, and waits for that. `None` if it goes on beyond the deadline.
+    pub(crate) fn write_to(self: &Arc<Self>, path: PathBuf, deadline: Instant) -> Option<io::Result<()>> {
+        let (this, figures, (done, wait)) = (self.clone(), self.figures.statistics(), mpsc::channel());
+        let segments = self.ring.contents(figures.0.time);
+        let work =
+            move || drop(done.send(Destination::create(&path).and_then(|file| this.write(segments, figures, file))));
+        self.figures
+            .spawn(Box::new(work))
+            .map_or_else(|error| Some(Err(error)), |()| wait.recv_timeout(deadline - Instant::now()).ok())
     }
 
     fn write(
@@ -147,8 +152,11 @@ impl Dumps {
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
-    pub(crate) fn summary(&self) -> Result<DumpSummary, Arc<io::Error>> {
-        let state = self.lock();
-        state.failure.clone().map_or_else(|| Ok(state.summary.clone()), Err)
+    pub(crate) fn summary(&self) -> DumpSummary {
+        self.lock().summary.clone()
+    }
+
+    pub(crate) fn failure(&self) -> Option<Arc<io::Error>> {
+        self.lock().failure.clone()
     }
 }

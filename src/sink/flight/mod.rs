@@ -42,14 +42,6 @@ impl Flight {
         let (tape, watch) = (Tape::new(dumps.ring.clone()), triggers::Watch::new(dumps.options.triggers.clone()));
         Flight { checkpoint: Checkpoint::default(), tape, watch, dumps, clock, flushed: Timestamp(0) }
     }
-
-    fn dump(&mut self, reason: String, time: Timestamp) -> io::Result<()> {
-        if self.dumps.admit(time) {
-            self.tape.flush()?;
-            self.dumps.start(reason, time);
-        }
-        Ok(())
-    }
 }
 
 impl Sink for Flight {
@@ -57,12 +49,18 @@ impl Sink for Flight {
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         let cause = self.watch.check(record, &self.checkpoint);
         self.tape.write(record, &mut self.checkpoint)?;
-        cause.map_or(Ok(()), |reason| self.dump(reason, self.checkpoint.latest()))
+        if let Some(reason) = cause.filter(|_| self.dumps.admit(self.checkpoint.latest(), true)) {
+            self.tape.flush()?;
+            self.dumps.start(reason, self.checkpoint.latest());
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         let whole_until = std::mem::replace(&mut self.flushed, Timestamp(self.clock.now()));
         self.tape.flush()?;
-        self.watch.find_hang(&self.checkpoint, whole_until).map_or(Ok(()), |reason| self.dump(reason, whole_until))
+        let hang = self.watch.find_hang(&self.checkpoint, whole_until, |is_new| self.dumps.admit(whole_until, is_new));
+        hang.into_iter().for_each(|reason| self.dumps.start(reason, whole_until));
+        Ok(())
     }
 }

@@ -33,13 +33,14 @@ impl Triggers {
 pub(super) struct Watch {
     triggers: Triggers,
     searched: Timestamp,
-    /// The open calls that have been found hanging, which each counts once.
+    /// The calls that were hanging at the last dump for a hang, and the last that was offered for one.
     hanging: HashSet<CallId>,
+    refused: Option<CallId>,
 }
 
 impl Watch {
     pub(super) fn new(triggers: Triggers) -> Watch {
-        Watch { triggers, searched: Timestamp(0), hanging: HashSet::default() }
+        Watch { triggers, searched: Timestamp(0), hanging: HashSet::default(), refused: None }
     }
 
     /// The label of a section, if it is watched.
@@ -69,14 +70,24 @@ impl Watch {
         }
     }
 
-    /// Why a call that is open at `now` calls for a dump, if a new one does.
-    pub(super) fn find_hang(&mut self, state: &Checkpoint, now: Timestamp) -> Option<String> {
+    /// Why a call that is open at `now` calls for a dump, if one does that has had none and `admit` agrees.
+    ///
+    /// A hang lasts, so one that is refused is offered again. `admit` is told whether it is new.
+    pub(super) fn find_hang(
+        &mut self,
+        state: &Checkpoint,
+        now: Timestamp,
+        admit: impl FnOnce(bool) -> bool,
+    ) -> Option<String> {
         let threshold = self.triggers.hang.filter(|&threshold| now.since(self.searched) >= threshold / SEARCHES)?;
         self.searched = now;
         let old = state.unfinished(|begin| now.since(begin) > threshold);
-        let known = std::mem::replace(&mut self.hanging, old.iter().map(|&(call, ..)| call).collect());
-        let mut new = old.into_iter().filter(|(call, ..)| !known.contains(call));
-        let (label, begin) = new.find_map(|(_, section, begin)| Some((self.watched(section, state)?, begin)))?;
-        Some(format!("`{}` has been open for {}", Escaped(label), Readable(now.since(begin))))
+        let mut new = old.iter().filter(|(call, ..)| !self.hanging.contains(call));
+        let (call, label, begin) =
+            new.find_map(|&(call, section, begin)| Some((call, self.watched(section, state)?, begin)))?;
+        admit(self.refused.replace(call) != Some(call)).then(|| {
+            self.hanging = old.iter().map(|&(call, ..)| call).collect();
+            format!("`{}` has been open for {}", Escaped(label), Readable(now.since(begin)))
+        })
     }
 }
