@@ -4,16 +4,18 @@ use std::path::Path;
 
 use tracing::{info, info_span};
 
-use crate::support::{Outcome, Way, ms};
+use crate::support::{Outcome, Rig, Way, ms};
 use crate::{capture, command, json, result, stdout};
 
 fn sample(way: Way) -> Outcome {
-    capture(way, |rig| {
-        for route in ["/a", "größe"] {
-            info_span!("request", route).in_scope(|| (info!("hit"), rig.work(ms(1))));
-            rig.guard.flush().unwrap();
-        }
-    })
+    capture(way, requests)
+}
+
+fn requests(rig: &Rig) {
+    for route in ["/a", "größe"] {
+        info_span!("request", route).in_scope(|| (info!("hit"), rig.work(ms(1))));
+        rig.guard.flush().unwrap();
+    }
 }
 
 fn files_beside(path: &Path) -> usize {
@@ -58,9 +60,13 @@ fn a_failure_leaves_every_file_as_it_was() {
 
 #[test]
 fn a_damaged_block_gets_one_line_and_the_rest_is_used() {
-    let outcome = sample(Way::Subscriber);
+    // Where the block of the first request starts.
+    let mut second = 0;
+    let outcome = capture(Way::Subscriber, |rig| {
+        second = std::fs::metadata(&rig.path).unwrap().len() as usize;
+        requests(rig);
+    });
     let (mut bytes, mended) = (std::fs::read(&outcome.path).unwrap(), outcome.path.with_extension("timeline"));
-    let second = bytes.windows(4).enumerate().filter(|(_, mark)| mark == b"\xf5BLK").nth(1).unwrap().0;
     bytes[second + 40] ^= 1;
     std::fs::write(&outcome.path, bytes).unwrap();
     for mut command in [
