@@ -28,7 +28,55 @@ fn is_retried(protocol: Protocol, answer: Answer) -> bool {
     counts.retries == 1
 }
 
+/// When the first requests arrive at a collector that always gives `answer`, from a program that keeps making more.
+fn arrivals(answer: Answer, retry_limit: Duration, count: usize) -> Vec<Instant> {
+    let collector = Collector::http();
+    collector.inbox().always = Some(answer);
+    let config = collector.config().with_metrics(false).with_batch_delay(ms(1)).with_retry_limit(retry_limit);
+    let (program, start) = (Program::start(config), Instant::now());
+    let mut made = 0;
+    while collector.inbox().arrivals.len() < count {
+        assert!(start.elapsed() < PATIENCE);
+        program.calls(1);
+        made += 1;
+        std::thread::sleep(ms(20));
+    }
+    collector.inbox().always = None;
+    let spans = program.finish().spans;
+    assert!(spans.dropped > 0 && spans.accepted + spans.dropped == made, "{spans}");
+    collector.inbox().arrivals[..count].iter().map(|arrival| arrival.time).collect()
+}
+
+#[cfg(target_os = "linux")]
 own_process! {
+    fn a_process_that_can_start_no_more_threads_still_exports() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        #[allow(unsafe_code)]
+        // SAFETY: these change only the user and a limit of this test's own process. The limit does not bind root.
+        unsafe {
+            assert!(libc::getuid() != 0 || libc::setuid(65534) == 0);
+            assert_eq!(libc::setrlimit(libc::RLIMIT_NPROC, &libc::rlimit { rlim_cur: 1, rlim_max: 1 }), 0);
+        }
+        assert!(std::thread::Builder::new().spawn(|| {}).is_err());
+        program.calls(2);
+        let delivery = program.finish();
+        assert!(delivery.is_complete() && delivery.spans.accepted == 2, "{delivery}");
+    }
+}
+
+own_process! {
+    fn a_pause_that_was_asked_for_outlasts_the_request() {
+        let times = arrivals(Answer::Http(429, Some("1")), ms(1500), 4);
+        assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= ms(1000)), "{times:?}");
+    }
+
+    fn pauses_stay_long_once_requests_are_given_up() {
+        // By then a pause is as long as the limit, and only a request's last attempt comes sooner.
+        let times = arrivals(Answer::Http(503, None), ms(1000), 10);
+        assert!(times[5..].windows(3).all(|three| three[2] - three[0] >= ms(1000)), "{times:?}");
+    }
+
     fn only_the_statuses_of_the_specification_are_retried() {
         let statuses = [301, 400, 401, 404, 408, 413, 429, 500, 501, 502, 503, 504];
         for protocol in PROTOCOLS {

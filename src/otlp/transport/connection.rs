@@ -12,13 +12,14 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::tls::Tls;
 use crate::Error;
 use crate::otlp::Protocol;
 use crate::otlp::config::{Channel, Endpoint};
-use crate::recorder::{lock, muted};
+use crate::recorder::{lock, spawn_unrecorded};
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -29,20 +30,32 @@ pub(super) struct Dialer {
     address: (String, u16),
     tls: Option<Tls>,
     is_http2: bool,
+    /// The lookup that is under way. It cannot be cancelled, so the next attempt takes over one that outlasts its own.
+    lookup: Option<oneshot::Receiver<io::Result<Vec<SocketAddr>>>>,
 }
 
 impl Dialer {
     pub(super) fn new(channel: &Channel, endpoint: &Endpoint) -> Result<Dialer, Error> {
         let (address, is_http2) = (endpoint.address(), channel.protocol == Protocol::Grpc);
         let tls = endpoint.has_tls().then(|| Tls::new(channel, &address.0, is_http2)).transpose()?;
-        Ok(Dialer { address, tls, is_http2 })
+        Ok(Dialer { address, tls, is_http2, lookup: None })
     }
 
-    pub(super) async fn connect(&self) -> Result<Connection, Failure> {
-        let address = self.address.clone();
-        // That runs on another thread, where an allocator that logs would be recorded.
-        let found = tokio::task::spawn_blocking(move || muted(|| address.to_socket_addrs())).await?;
-        let found: Vec<SocketAddr> = found.map_err(|error| format!("cannot find the host: {error}"))?.collect();
+    /// On a thread of its own if there can be one. `spawn_blocking` would panic where there cannot.
+    async fn look_up(&mut self) -> io::Result<Vec<SocketAddr>> {
+        let find = |address: &(String, u16)| address.to_socket_addrs().map(Iterator::collect);
+        let lookup = self.lookup.get_or_insert_with(|| {
+            let (address, (tell, told)) = (self.address.clone(), oneshot::channel());
+            drop(spawn_unrecorded("timeline-lookup", move || drop(tell.send(find(&address)))));
+            told
+        });
+        let found = lookup.await;
+        self.lookup = None;
+        found.unwrap_or_else(|_| find(&self.address))
+    }
+
+    pub(super) async fn connect(&mut self) -> Result<Connection, Failure> {
+        let found = self.look_up().await.map_err(|error| format!("cannot find the host: {error}"))?;
         let stream = connect_to_any(&found).await.map_err(|error| format!("cannot connect: {error}"))?;
         stream.set_nodelay(true)?;
         match &self.tls {

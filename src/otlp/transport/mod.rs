@@ -4,25 +4,24 @@
 
 mod client;
 mod connection;
+mod outage;
 mod reply;
 mod tls;
 
 use std::future::poll_fn;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use client::Client;
+use outage::Outage;
 use reply::Reply;
 
 use super::queue::{Batch, Next, Outcome, Queue};
 use super::{Config, Signal};
 use crate::Error;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// An outage that lasts this long is worth a warning, though nothing is lost yet.
 const LASTING: Duration = Duration::from_secs(10);
 /// The end of a program does not wait for a collector that has taken no connection for this long.
@@ -32,12 +31,12 @@ const GONE: Duration = Duration::from_secs(1);
 pub(super) fn start(config: &Config, signals: Vec<Signal>, queue: &Arc<Queue>) -> Result<(), Error> {
     let courier = |signal| {
         let client = Client::new(&config.channels[signal], signal)?;
-        Ok(Courier { signal, client, queue: queue.clone(), retry_limit: config.retry_limit, failing_since: None })
+        Ok(Courier { signal, client, queue: queue.clone(), retry_limit: config.retry_limit, outage: None })
     };
     let couriers = signals.iter().copied().map(courier).collect::<Result<Vec<_>, Error>>()?;
     let spawned = queue.spawn(signals, |queue| {
         // Made here, since a runtime must not be dropped on a thread of the program's own.
-        let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build() {
+        let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => runtime,
             Err(error) => {
                 let problem = format!("cannot start the transport: {error}");
@@ -51,8 +50,6 @@ pub(super) fn start(config: &Config, signals: Vec<Signal>, queue: &Arc<Queue>) -
             }
         };
         runtime.block_on(either(all, queue.abandoned.notified()));
-        // A name that is being looked up cannot be cancelled, and is not waited for.
-        runtime.shutdown_background();
     });
     spawned.map_err(Error::Spawn)
 }
@@ -68,8 +65,7 @@ struct Courier {
     client: Client,
     queue: Arc<Queue>,
     retry_limit: Duration,
-    /// The start of the first attempt since the collector last gave a final answer.
-    failing_since: Option<Instant>,
+    outage: Option<Outage>,
 }
 
 impl Courier {
@@ -92,7 +88,20 @@ impl Courier {
     }
 
     async fn deliver(&mut self, batch: Batch) -> Outcome {
-        let (body, mut pause) = (self.client.pack(batch.body), FIRST_PAUSE);
+        let lost = |problem| Outcome { rejected: 0, dropped: batch.items, problem: Some(problem) };
+        let limit = |outage: &Outage| outage.since.max(batch.made) + self.retry_limit;
+        // The request before was given up. If this one is too before the pause is over, it is never sent.
+        if let Some(outage) = &mut self.outage {
+            let hurried = self.queue.hurry[self.signal].notified();
+            if self.queue.is_ending() {
+                outage.own = outage.since;
+            }
+            outage.pause(limit(outage), hurried).await;
+            if Instant::now() < outage.asked.max(outage.own) {
+                return lost(outage.problem.clone());
+            }
+        }
+        let body = self.client.pack(batch.body.clone());
         loop {
             let started = Instant::now();
             let is_last_chance = !self.queue.is_patient && self.queue.is_ending();
@@ -100,34 +109,25 @@ impl Courier {
             let hurried = self.queue.hurry[self.signal].notified();
             let (problem, asked) = match self.client.send(body.clone()).await {
                 Reply::Unreachable { problem }
-                    if is_last_chance && self.failing_since.is_some_and(|since| since.elapsed() >= GONE) =>
+                    if is_last_chance && self.outage.as_ref().is_some_and(|outage| outage.since.elapsed() >= GONE) =>
                 {
-                    return Outcome { rejected: 0, dropped: batch.items, problem: Some(problem) };
+                    return lost(problem);
                 }
                 Reply::Unreachable { problem } => (problem, None),
                 Reply::Later { problem, after } => (problem, after),
                 Reply::Final { rejected, problem } => {
-                    self.failing_since = None;
+                    self.outage = None;
                     return Outcome { rejected, dropped: 0, problem };
                 }
             };
-            let since = *self.failing_since.get_or_insert(started);
-            self.queue.note_failure(self.signal, &problem, since.elapsed() >= LASTING);
-            let left = self.retry_limit.saturating_sub(since.max(batch.made).elapsed());
-            // From half of the pause to all of it, so that a fleet does not come back in step.
-            let own = pause.mul_f64(0.5 + f64::from(RandomState::new().hash_one(started) as u8) / 510.0);
-            pause = (pause * 2).min(LONGEST_PAUSE);
-
-            let asked = asked.unwrap_or_default();
-            tokio::time::sleep(asked.min(left)).await;
-            if asked >= left {
-                return Outcome { rejected: 0, dropped: batch.items, problem: Some(problem) };
+            let outage = self.outage.get_or_insert_with(|| Outage::new(started));
+            self.queue.note_failure(self.signal, &problem, outage.since.elapsed() >= LASTING);
+            outage.add_failure(problem, asked.unwrap_or_default(), self.retry_limit);
+            let limit = limit(outage);
+            outage.pause(limit, hurried).await;
+            if outage.asked >= limit {
+                return lost(outage.problem.clone());
             }
-            let hurry = async {
-                hurried.await;
-                pause = FIRST_PAUSE;
-            };
-            either(tokio::time::sleep(own.min(left).saturating_sub(asked)), hurry).await;
             self.queue.count_retry(self.signal);
         }
     }
