@@ -194,6 +194,47 @@ own_process! {
         assert_eq!([size.sum, size.min, size.max], [1e30, -2.5, 1e30].map(Some));
     }
 
+    fn counters_of_one_name_keep_their_own_units() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        for (category, unit) in [("disk", "B"), ("mail", "{letter}")] {
+            program.guard.counter("sent").with_category(category).with_unit(unit).delta().unwrap().add(1);
+        }
+        program.finish();
+        let metrics = collector.inbox().metrics.concat();
+        let sent = metrics.chunks(1).filter(|one| one[0].name == "sent");
+        assert_eq!(
+            sent.map(|one| format!("{} {:?}", one[0].unit, numbers(one, "sent"))).collect::<Vec<_>>(),
+            [r#"B [("category='disk'", 1.0)]"#, r#"{letter} [("category='mail'", 1.0)]"#]
+        );
+    }
+
+    fn a_multiplier_adds_no_error() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        program.guard.counter("clock").with_multiplier(1e9).absolute::<u64>().unwrap().set(1);
+        program.finish();
+        assert_eq!(values(&collector.inbox().metrics.concat(), "clock"), [1e9]);
+    }
+
+    fn sections_that_share_a_series_share_its_exemplars() {
+        macro_rules! twins {
+            () => {
+                (|| info_span!("twin"), || info_span!("twin"))
+            };
+        }
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        let (first, second) = twins!();
+        first().in_scope(|| (error!("failed"), program.clock.advance(ms(9))));
+        program.call(second(), 1);
+        program.finish();
+        let (spans, metrics) = (collector.spans(), collector.inbox().metrics.concat());
+        let (wall, errors) = (histograms(&metrics, "tracing.section.wall"), points(&metrics, "tracing.section.errors"));
+        let named = wall[0].exemplars.iter().chain(&errors[0].exemplars).map(|exemplar| &exemplar.span_id);
+        assert_eq!(named.collect::<Vec<_>>(), [0, 1, 0].map(|index| &spans[index].span_id));
+    }
+
     fn exemplars_are_the_slowest_the_latest_and_a_failed_span() {
         let collector = Collector::http();
         let program = Program::start(collector.config());

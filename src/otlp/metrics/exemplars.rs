@@ -32,6 +32,17 @@ pub(super) struct Picks {
     pub(super) failed: Option<Exemplar>,
 }
 
+impl Picks {
+    pub(super) fn merge(self, other: Picks) -> Picks {
+        let later = |a: Exemplar, b: Exemplar| if a.time > b.time { a } else { b };
+        Picks {
+            slowest: if other.slowest.wall > self.slowest.wall { other.slowest } else { self.slowest },
+            latest: later(self.latest, other.latest),
+            failed: self.failed.into_iter().chain(other.failed).reduce(later),
+        }
+    }
+}
+
 /// By section.
 #[derive(Default)]
 pub(in crate::otlp) struct Exemplars(pub(super) Vec<Option<Picks>>);

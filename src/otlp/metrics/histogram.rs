@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::points::Scale;
 use crate::otlp::wire::Put;
 use crate::record::{Distribution, Histogram, Number, varint};
 
@@ -16,8 +17,8 @@ const MOST_BUCKETS: i32 = 160;
 #[derive(Clone, Default)]
 pub(super) struct Exponential {
     sum: Number,
-    /// What `sum` is divided by.
-    divisor: f64,
+    /// Of `sum`.
+    scale: Scale,
     min: Option<f64>,
     max: Option<f64>,
     zeros: u64,
@@ -30,7 +31,7 @@ impl Exponential {
     pub(super) fn of_times(times: &Distribution) -> Exponential {
         let sum = Number::Int(times.sum().as_nanos() as i128);
         let [min, max] = [times.min(), times.max()].map(|time| Some(time.as_secs_f64()));
-        let mut all = Exponential { sum, divisor: 1e9, min, max, ..Exponential::default() };
+        let mut all = Exponential { sum, scale: Scale::NanosToSeconds, min, max, ..Exponential::default() };
         for bucket in times.buckets() {
             all.count_in(bucket.low.as_secs_f64().midpoint(bucket.high.as_secs_f64()), bucket.count);
         }
@@ -39,8 +40,8 @@ impl Exponential {
 
     pub(super) fn of_values(values: &Histogram, multiplier: f64) -> Exponential {
         let [a, b] = [values.min(), values.max()].map(|value| value.as_f64() * multiplier);
-        let (sum, divisor, min, max) = (values.sum(), multiplier.recip(), Some(a.min(b)), Some(a.max(b)));
-        let mut all = Exponential { sum, divisor, min, max, ..Exponential::default() };
+        let (sum, scale, min, max) = (values.sum(), Scale::Times(multiplier), Some(a.min(b)), Some(a.max(b)));
+        let mut all = Exponential { sum, scale, min, max, ..Exponential::default() };
         for bucket in values.buckets() {
             let near = if bucket.low < 0.0 { bucket.high } else { bucket.low };
             // A narrow bucket that starts at a whole number most likely holds just that. It must not depend on the
@@ -76,7 +77,7 @@ impl Exponential {
         };
         Exponential {
             sum: self.sum.minus(earlier.sum),
-            divisor: self.divisor,
+            scale: self.scale,
             min: self.min.filter(|_| self.min != earlier.min),
             max: self.max.filter(|_| self.max != earlier.max),
             zeros: self.zeros.saturating_sub(earlier.zeros),
@@ -93,7 +94,7 @@ impl Exponential {
         let shift = (0..10).find(fits).unwrap_or(10);
 
         point.fixed64(4, self.count());
-        point.double(5, self.sum.as_f64() / self.divisor);
+        point.double(5, self.scale.apply(self.sum));
         point.number(6, varint::zigzag((FINEST_SCALE - shift).into()));
         point.fixed64(7, self.zeros);
         for ((field, side), ends) in (8..).zip(&self.sides).zip(ends) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use exemplars::Picks;
 pub(super) use exemplars::{Exemplar, Exemplars};
 use histogram::Exponential;
-use points::{Metric, Points, Shape};
+use points::{Metric, Points, Scale, Shape};
 
 use super::attributes::{Row, Rules, label};
 use super::request::Request;
@@ -50,12 +50,12 @@ struct Series {
     picks: Option<Picks>,
 }
 
-fn count(number: u64) -> (Number, f64) {
-    (number.into(), 1.0)
+fn count(number: u64) -> (Number, Scale) {
+    (number.into(), Scale::Times(1.0))
 }
 
-fn seconds(time: Duration) -> (Number, f64) {
-    (Number::Int(time.as_nanos() as i128), 1e9)
+fn seconds(time: Duration) -> (Number, Scale) {
+    (Number::Int(time.as_nanos() as i128), Scale::NanosToSeconds)
 }
 
 fn section_attributes(callsite: &Callsite, group: Option<&Group>) -> Vec<u8> {
@@ -112,7 +112,9 @@ impl Metrics {
         for (section, picks) in self.catalog.sections.iter().zip(exemplars.0).filter(|_| self.has_exemplars) {
             let series =
                 picks.and_then(|_| all.get_mut(&section_attributes(&section.callsite, section.group.as_ref())));
-            series.into_iter().for_each(|series| series.picks = picks);
+            if let Some(series) = series {
+                series.picks = series.picks.into_iter().chain(picks).reduce(Picks::merge);
+            }
         }
 
         for (attributes, Series { figures, picks }) in &all {
@@ -127,7 +129,7 @@ impl Metrics {
             let failed = picks.and_then(|picks| picks.failed).filter(|_| figures.errors > 0);
             self.points.number(ERRORS, attributes, count(figures.errors), failed);
         }
-        let mut put = |metric, value: fn(&Figures) -> (Number, f64)| {
+        let mut put = |metric, value: fn(&Figures) -> (Number, Scale)| {
             all.iter()
                 .for_each(|(attributes, series)| self.points.number(metric, attributes, value(&series.figures), None));
         };
@@ -171,7 +173,7 @@ impl Metrics {
         let each_core = (0..).map(Some).zip(cores);
         for (core, &value) in each_core.chain(cores.is_empty().then_some((None, value))) {
             core.into_iter().for_each(|core| row.set("core", Any::Int(core), RULES));
-            self.points.number(metric, &row.bytes, (value, counter.multiplier.recip()), None);
+            self.points.number(metric, &row.bytes, (value, Scale::Times(counter.multiplier)), None);
         }
     }
 }

@@ -28,6 +28,37 @@ pub(super) struct Metric<'a> {
     pub(super) shape: Shape,
 }
 
+impl Metric<'_> {
+    /// Counters of one name can differ in all of it.
+    fn heading(self) -> Heading {
+        ([self.name, self.unit, self.description].map(str::to_owned), self.shape)
+    }
+
+    fn has_heading(self, (texts, shape): &Heading) -> bool {
+        *texts == [self.name, self.unit, self.description] && *shape == self.shape
+    }
+}
+
+/// From an exact number to the metric's unit, with one rounding.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Scale {
+    #[default]
+    NanosToSeconds,
+    Times(f64),
+}
+
+impl Scale {
+    pub(super) fn apply(self, value: Number) -> f64 {
+        match self {
+            Scale::NanosToSeconds => value.as_f64() / 1e9,
+            Scale::Times(multiplier) => value.as_f64() * multiplier,
+        }
+    }
+}
+
+/// A metric's name, unit and description, and its shape.
+type Heading = ([String; 3], Shape);
+
 /// A metric's name, and a row of attributes.
 type Series = (String, Vec<u8>);
 
@@ -39,7 +70,7 @@ pub(super) struct Points {
     before: u64,
     now: u64,
     /// The metric that points are being added to, with its message and its data's.
-    current: Option<((String, Shape), [Opened; 2])>,
+    current: Option<(Heading, [Opened; 2])>,
     /// What has been exported so far.
     totals: HashMap<Series, Number>,
     histograms: HashMap<Series, Exponential>,
@@ -60,12 +91,12 @@ impl Points {
         self.temporality == Temporality::Delta && matches!(metric.shape, Shape::Total | Shape::Histogram)
     }
 
-    /// The point has `value` divided by `divisor`, and is whole if both are and that is 1.
+    /// The point is whole if `value` is, and `scale` leaves it as it is.
     pub(super) fn number(
         &mut self,
         metric: Metric<'_>,
         attributes: &[u8],
-        (mut value, divisor): (Number, f64),
+        (mut value, scale): (Number, Scale),
         exemplar: Option<Exemplar>,
     ) {
         let is_delta = self.is_delta(metric);
@@ -81,8 +112,10 @@ impl Points {
         }
         self.point(metric, 7, attributes, |point| {
             match value {
-                Number::Int(whole) if divisor == 1.0 && i64::try_from(whole).is_ok() => point.fixed64(6, whole as u64),
-                _ => point.double(4, value.as_f64() / divisor),
+                Number::Int(whole) if scale == Scale::Times(1.0) && i64::try_from(whole).is_ok() => {
+                    point.fixed64(6, whole as u64)
+                }
+                _ => point.double(4, scale.apply(value)),
             }
             exemplar.iter().for_each(|exemplar| exemplar.put(5, 1.0, point));
         });
@@ -116,7 +149,7 @@ impl Points {
 
     /// The two kinds of point have their attributes in different fields.
     fn point(&mut self, metric: Metric<'_>, field: u64, mut attributes: &[u8], write: impl FnOnce(&mut Vec<u8>)) {
-        if self.current.as_ref().is_none_or(|((name, shape), _)| (&**name, *shape) != (metric.name, metric.shape)) {
+        if self.current.as_ref().is_none_or(|(heading, _)| !metric.has_heading(heading)) {
             self.open(metric);
         }
         let since = if self.is_delta(metric) { self.before } else { self.start };
@@ -153,7 +186,7 @@ impl Points {
         if metric.shape == Shape::Total {
             body.number(3, 1);
         }
-        self.current = Some(((metric.name.to_owned(), metric.shape), [whole, data]));
+        self.current = Some((metric.heading(), [whole, data]));
     }
 
     fn close(&mut self) {
