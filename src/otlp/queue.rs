@@ -31,6 +31,9 @@ pub(super) struct Outcome {
 
 /// Delivers the spans on a thread of its own, in place of the transport.
 pub(super) trait Consumer: Send + Sync {
+    /// How many spans it can take at once.
+    fn most_spans(&self) -> u64;
+
     fn run(self: Box<Self>, queue: &Queue);
 }
 

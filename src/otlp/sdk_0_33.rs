@@ -40,8 +40,7 @@ const MOST_SPANS: u64 = 512;
 /// ```
 pub fn with_span_processor(config: Config, mut processor: impl SpanProcessor + 'static, resource: &Resource) -> Config {
     processor.set_resource(resource);
-    let batch_spans = config.batch_spans.min(MOST_SPANS);
-    Config { span_consumer: Some(Box::new(Bridge(processor))), batch_spans, ..config }
+    Config { span_consumer: Some(Box::new(Bridge(processor))), ..config }
 }
 
 /// For a propagator to inject, or to be the parent of a span of the SDK's.
@@ -59,6 +58,10 @@ pub fn from_span_context(context: &SpanContext) -> Result<TraceContext, TraceCon
 struct Bridge<P>(P);
 
 impl<P: SpanProcessor> Consumer for Bridge<P> {
+    fn most_spans(&self) -> u64 {
+        MOST_SPANS
+    }
+
     /// The spans are decoded from the bytes that a collector would get, so that both get the same.
     fn run(self: Box<Self>, queue: &Queue) {
         let scope =
@@ -92,9 +95,9 @@ fn span_id(bytes: &[u8]) -> SpanId {
     SpanId::from_bytes(bytes.try_into().unwrap_or_default())
 }
 
-fn context(trace: &[u8], span: &[u8], header: &str) -> SpanContext {
+fn context(trace: &[u8], span: &[u8], flags: u32, header: &str) -> SpanContext {
     let trace = TraceId::from_bytes(trace.try_into().unwrap_or_default());
-    SpanContext::new(trace, span_id(span), TraceFlags::SAMPLED, false, state(header))
+    SpanContext::new(trace, span_id(span), TraceFlags::new(flags as u8), false, state(header))
 }
 
 fn value(any: common::AnyValue) -> Option<Value> {
@@ -134,10 +137,11 @@ fn span_data(span: proto::Span, scope: &InstrumentationScope) -> SpanData {
     events.events.extend(span.events.into_iter().map(|event| {
         Event::new(event.name, time(event.time_unix_nano), attributes(event.attributes), event.dropped_attributes_count)
     }));
-    let link = |link: &span::Link| Link::with_context(context(&link.trace_id, &link.span_id, &link.trace_state));
+    let link =
+        |link: &span::Link| Link::with_context(context(&link.trace_id, &link.span_id, link.flags, &link.trace_state));
     links.links.extend(span.links.iter().map(link));
     SpanData {
-        span_context: context(&span.trace_id, &span.span_id, &span.trace_state),
+        span_context: context(&span.trace_id, &span.span_id, span.flags, &span.trace_state),
         parent_span_id: span_id(&span.parent_span_id),
         parent_span_is_remote: span.flags & proto::SpanFlags::ContextIsRemoteMask as u32 != 0,
         span_kind,

@@ -1,6 +1,7 @@
 //! Beside `tracing-opentelemetry`, and into a pipeline of `opentelemetry_sdk`.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use opentelemetry::propagation::TextMapPropagator;
@@ -22,11 +23,13 @@ use crate::{Program, fates, load_error, own_process};
 struct Memory {
     spans: Arc<Mutex<Vec<SpanData>>>,
     resource: Arc<Mutex<Option<Resource>>>,
+    largest_batch: Arc<AtomicUsize>,
     fails: bool,
 }
 
 impl SpanExporter for Memory {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.largest_batch.fetch_max(batch.len(), SeqCst);
         self.spans.lock().unwrap().extend(batch);
         if self.fails { Err(OTelSdkError::InternalFailure("no backend".into())) } else { Ok(()) }
     }
@@ -189,4 +192,16 @@ own_process! {
             (&sdk_0_33::to_span_context(&ours), 0xa7.into(), true)
         );
     }
+}
+
+#[test]
+fn a_large_batch_size_does_not_overflow_the_batch_processor() {
+    let path = concat!(module_path!(), "::a_large_batch_size_does_not_overflow_the_batch_processor");
+    crate::with_variables(path, &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "8192")], || {
+        let memory = Memory::default();
+        let program = Program::with(crate::patient().with_otlp(memory.pipeline()).with_default_env());
+        program.calls(10_000);
+        assert_eq!(fates(&program.finish().spans), [10_000, 0, 0, 0]);
+        assert_eq!((memory.spans.lock().unwrap().len(), memory.largest_batch.load(SeqCst)), (10_000, 512));
+    });
 }

@@ -67,6 +67,17 @@ impl Program {
     }
 }
 
+/// Runs `body` in a new process for the test at `path`, with these variables and no others of ours.
+fn with_variables(path: &str, variables: &[(&str, &str)], body: impl FnOnce()) {
+    if support::process::is_child() {
+        return body();
+    }
+    let mut child = support::process::child(path);
+    let output = command::without_variables(&mut child).envs(variables.iter().copied()).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.success() && text.contains(" 1 passed"), "{text}");
+}
+
 /// Accepted, rejected, dropped and pending.
 fn fates(counts: &Counts) -> [u64; 4] {
     [counts.accepted, counts.rejected, counts.dropped, counts.pending]

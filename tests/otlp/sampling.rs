@@ -74,6 +74,20 @@ own_process! {
         }
     }
 
+    fn a_link_says_whether_its_other_end_is_sampled() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        let effect = info_span!("effect");
+        for is_sampled in [false, true] {
+            let cause = info_span!("cause");
+            program.guard.set_parent(&cause, &TraceContext::new(7, 7, is_sampled).unwrap()).unwrap();
+            effect.follows_from(&cause);
+        }
+        drop(effect);
+        program.finish();
+        assert_eq!(collector.span("effect").links.iter().map(|link| link.flags).collect::<Vec<_>>(), [0x100, 0x101]);
+    }
+
     fn a_span_with_a_remote_parent_is_a_local_root() {
         let collector = Collector::http();
         let program =

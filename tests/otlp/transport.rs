@@ -196,6 +196,23 @@ fn no_secret_is_shown_even_if_the_collector_repeats_it() {
 }
 
 #[test]
+fn a_signal_with_its_own_headers_gets_none_of_the_shared_ones() {
+    let path = concat!(module_path!(), "::a_signal_with_its_own_headers_gets_none_of_the_shared_ones");
+    let variables = [("OTEL_EXPORTER_OTLP_HEADERS", "x-one=1"), ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "x-other=2")];
+    crate::with_variables(path, &variables, || {
+        let collector = Collector::http();
+        let config = collector.config().with_header("x-code", "3");
+        let program = Program::with(crate::patient().with_otlp(config).with_default_env());
+        program.calls(1);
+        assert!(program.finish().is_complete() && collector.inbox().arrivals.len() == 2);
+        for arrival in &collector.inbox().arrivals {
+            let found = ["x-one", "x-other", "x-code"].map(|name| arrival.headers.contains_key(name));
+            assert_eq!(found, [arrival.is_traces, !arrival.is_traces, true]);
+        }
+    });
+}
+
+#[test]
 fn the_defaults_name_the_local_collector() {
     let shown = format!("{:?}", Config::default());
     assert!(shown.contains("HttpProtobuf to http://localhost:4318/v1/traces"), "{shown}");

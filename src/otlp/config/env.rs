@@ -66,9 +66,11 @@ impl Variables<'_> {
         let exporters = one_of(&[("otlp", true), ("none", false)]);
         self.set(&format!("OTEL_{own}_EXPORTER"), exporters, |config| &mut config.channels[signal].is_enabled);
 
+        // Its own headers replace the shared ones, which can hold the key to another collector.
+        let mut given_headers = None;
         for (prefix, is_whole) in [("OTEL_EXPORTER_OTLP".into(), false), (format!("OTEL_EXPORTER_OTLP_{own}"), true)] {
             let (mut channel, name) = (self.config.channels[signal].clone(), |name| format!("{prefix}_{name}"));
-            let Channel { endpoint, is_insecure, protocol, headers, gzip, timeout, .. } = &mut channel;
+            let Channel { endpoint, is_insecure, protocol, gzip, timeout, .. } = &mut channel;
             if let Some(mut given) = self.read(&name("ENDPOINT"), |url| Ok(Endpoint::parse(url, &name("ENDPOINT"))?)) {
                 given.is_whole = is_whole;
                 *endpoint = Some(given);
@@ -82,7 +84,7 @@ impl Variables<'_> {
             let limit = |text: &str| millis(text).map(|time| if time.is_zero() { LONGEST_TIME } else { time });
             *timeout = self.read(&name("TIMEOUT"), limit).unwrap_or(*timeout);
             let given = self.read(&name("HEADERS"), |text| pairs(text, |key, value| endpoint::header(key, &value)));
-            given.into_iter().flatten().for_each(|(name, value)| drop(headers.insert(name, value)));
+            given_headers = given.or(given_headers);
             for (file, variable) in [
                 (&mut channel.certificate, "CERTIFICATE"),
                 (&mut channel.client_certificate, "CLIENT_CERTIFICATE"),
@@ -92,6 +94,8 @@ impl Variables<'_> {
             }
             self.config.channels[signal] = channel;
         }
+        let headers = &mut self.config.channels[signal].headers;
+        given_headers.into_iter().flatten().for_each(|(name, value)| drop(headers.insert(name, value)));
     }
 
     fn read_sampler(&mut self) {
@@ -229,7 +233,7 @@ mod tests {
         assert!(config.error.is_none());
         let [traces, metrics] = Signal::ALL.map(|signal| &config.channels[signal]);
         assert_eq!([&traces.headers["a"], &metrics.headers["a"]], ["2", "1"]);
-        assert_eq!(traces.headers["authorization"], "Basic eA==");
+        assert_eq!(metrics.headers["authorization"], "Basic eA==");
         assert_eq!((traces.gzip, traces.timeout.as_millis(), traces.is_enabled), (false, 250, false));
         assert_eq!((metrics.gzip, metrics.timeout, metrics.is_enabled), (true, LONGEST_TIME, true));
         assert_eq!((config.temporality, config.has_exemplars), (Temporality::Delta, false));

@@ -8,8 +8,11 @@ use crate::otlp::attributes::Row;
 use crate::otlp::config::Limits;
 use crate::otlp::wire::{Any, Put, signed};
 
-/// Whatever is exported has been sampled, and we always know whether a parent or a link is remote.
-const FLAGS: u32 = 0x101;
+const SAMPLED: u32 = 1;
+/// We always know whether a parent or a link is remote.
+const HAS_IS_REMOTE: u32 = 0x100;
+/// Whatever is exported has been sampled.
+const FLAGS: u32 = HAS_IS_REMOTE | SAMPLED;
 const IS_REMOTE: u32 = 0x200;
 
 /// What becomes of the spans below one local root.
@@ -48,7 +51,7 @@ impl Trace {
 
     pub(super) fn put_link(&self, span_id: u64, link: &mut Vec<u8>) {
         self.put(span_id, link);
-        link.fixed32(6, FLAGS);
+        link.fixed32(6, if self.fate == Fate::Export { FLAGS } else { HAS_IS_REMOTE });
     }
 }
 
