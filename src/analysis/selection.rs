@@ -5,9 +5,12 @@ use std::{fmt, io};
 
 use foldhash::HashSet;
 
-use crate::record::{CallId, CallMap, Parent, Process, Record, Sink, ThreadId, Timestamp};
+use crate::record::{CallId, CallMap, CounterId, Number, Parent, Process, Record, Sink, ThreadId, Timestamp};
 use crate::sink::Checkpoint;
 use crate::stats::Catalog;
+
+/// In nanoseconds. A timeline that is this far behind the samples is taken to have nothing more to say.
+const MOST_LAG: u64 = 10_000_000_000;
 
 /// Which part of a run to keep. By default, all of it.
 ///
@@ -112,6 +115,8 @@ struct Sieve {
     calls: CallMap<Call>,
     /// Until the stream has reached `since`.
     early: Option<Box<Checkpoint>>,
+    /// The samples that have reached it first.
+    ahead: Vec<(Timestamp, Vec<(CounterId, Number)>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -135,11 +140,17 @@ impl Sieve {
         }
         let window @ [since, until] = self.window;
         if let Some(time) = record.time().filter(|_| !is_declaration(&record)) {
-            if let Some(early) = self.early.take_if(|_| time >= since) {
+            // These are written as they are taken, before calls that are older.
+            let is_ahead = matches!(record, Record::Samples { .. } | Record::Statistics(_));
+            let reached = Timestamp(time.0.saturating_sub(if is_ahead { MOST_LAG } else { 0 }));
+            if let Some(early) = self.early.take_if(|_| reached >= since) {
                 early
                     .replay(None, |record| if is_declaration(record) { Ok(()) } else { pass(*record, window, out) })?;
+                for (time, values) in std::mem::take(&mut self.ahead) {
+                    out.write(&Record::Samples { time, values: &values })?;
+                }
             }
-            if time > until && !std::mem::replace(&mut self.has_passed_until, true) {
+            if reached > until && !std::mem::replace(&mut self.has_passed_until, true) {
                 out.write(&Record::Watermark { time: until })?;
             }
             if time > until && !matches!(record, Record::Lost { .. } | Record::Finish { .. }) {
@@ -150,6 +161,12 @@ impl Sieve {
             return Ok(());
         }
         if let Some(early) = &mut self.early {
+            if let Record::Samples { time, values } = record
+                && time >= since
+            {
+                self.ahead.push((time, values.to_vec()));
+                return Ok(());
+            }
             early.follow(&record);
             if !is_declaration(&record) && !matches!(record, Record::Finish { .. }) {
                 return Ok(());

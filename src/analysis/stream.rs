@@ -30,7 +30,11 @@ impl Overview {
             self.lost_records
         );
         let cut = "Incomplete: the program is still running or was killed, or the file is cut or damaged.";
-        (self.lost_records > 0).then_some(loss).into_iter().chain((!self.complete).then(|| cut.to_owned())).collect()
+        let late = "This is a later part of a run. Calls that ended before it are missing, and their time counts for the \
+                    callers that were still open.";
+        let is_late = self.process.as_ref().and_then(|process| process.part).is_some_and(|part| part.position > 0);
+        let all = [(self.lost_records > 0, loss.as_str()), (!self.complete, cut), (is_late, late)];
+        all.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.to_owned()).collect()
     }
 }
 

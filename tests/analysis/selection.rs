@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 use tracing::{info, info_span};
-use tracing_timeline::analysis::{Selection, Tree};
+use tracing_timeline::analysis::{Records, Selection, Tree};
+use tracing_timeline::record::{Record, Sink};
 
 use crate::support::{Actor, ms, timeline};
 use crate::tree::{random_program, random_steps};
@@ -39,6 +40,39 @@ fn a_window_cuts_the_calls_at_its_ends() {
         capture.tree(&["--since=21ms", "--until=23ms"], &KEYS),
         ["main 0 1 2 0", "  step 0 1 2 0", "    read 0 1 2 2"]
     );
+}
+
+/// A capture whose samples come before its calls, as they do between two of the recorder's rounds.
+struct SamplesFirst(Capture);
+
+impl Records for SamplesFirst {
+    fn replay(&mut self, sink: &mut dyn Sink) -> std::io::Result<()> {
+        struct Half<'a>(&'a mut dyn Sink, bool);
+        impl Sink for Half<'_> {
+            fn write(&mut self, record: &Record<'_>) -> std::io::Result<()> {
+                let is_first = matches!(record, Record::Process(_) | Record::Counter(_) | Record::Samples { .. });
+                if is_first == self.1 { self.0.write(record) } else { Ok(()) }
+            }
+        }
+        [true, false].into_iter().try_for_each(|first| self.0.path.as_path().replay(&mut Half(sink, first)))
+    }
+}
+
+#[test]
+fn a_sample_that_is_ahead_does_not_open_the_window() {
+    let capture = capture(|rig| {
+        let queue = rig.guard.counter("queue").absolute::<u64>().unwrap();
+        (0..10).for_each(|_| work(rig, info_span!("step"), 10));
+        queue.set(7);
+        queue
+    });
+    let mut selected = Selection::default().with_since(ms(85)).apply(SamplesFirst(capture));
+    let step = Tree::read(&mut selected).unwrap().nodes()[0].clone();
+    assert_eq!((step.figures.calls(), step.lifetime), (2, ms(15)));
+    let mut trace = Vec::new();
+    tracing_timeline::convert::chrome(&mut selected, &mut trace).unwrap();
+    let trace = String::from_utf8(trace).unwrap();
+    assert!(trace.contains(r#""ts":100000.000,"name":"queue","args":{"value":7}"#), "{trace}");
 }
 
 #[test]

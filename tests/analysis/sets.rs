@@ -64,4 +64,29 @@ crate::own_process! {
         let (code, text) = run(folder.path(), "convert set set/app.000002.timelinez");
         assert!(code == 2 && text.contains("it is the input"), "{text}");
     }
+
+    fn no_part_of_the_run_is_replaced() {
+        let folder = record();
+        for line in [
+            "convert set set/dump.timelinez",
+            "view set -o set/dump.timelinez",
+            // What `convert set/app.*` becomes when the output is forgotten.
+            "convert set/app.000001.timelinez set/app.000002.timelinez set/app.000003.timelinez",
+            "convert set whole.timelinez whole.timelinez",
+        ] {
+            let output = folder.path().join(line.rsplit(' ').next().unwrap());
+            let before = std::fs::read(&output).unwrap();
+            let (code, text) = run(folder.path(), line);
+            assert!(code == 2 && std::fs::read(&output).unwrap() == before, "{line}: {text}");
+        }
+        assert_eq!([0, 1].map(|_| run(folder.path(), "convert set all.timelinez").0), [0, 0]);
+    }
+
+    fn documents_and_the_page_say_that_the_start_is_missing() {
+        let folder = record();
+        for command in ["tree IN --format json", "tail IN --format json", "view IN -o -"] {
+            let says = |input| run(folder.path(), &command.replace("IN", input)).1.contains("callers that were still open");
+            assert_eq!(["set/app.000003.timelinez", "set"].map(says), [true, false], "{command}");
+        }
+    }
 }

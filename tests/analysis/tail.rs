@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use serde_json::Value;
 use tracing::{Span, field, info, info_span, warn};
 use tracing_timeline::analysis::{Tail, TailOptions};
+use tracing_timeline::profiler::{EventType, Profiler};
 
 use crate::support::{Actor, Rig, ms, ns};
 use crate::tree::{random_program, random_steps};
@@ -279,6 +280,20 @@ request id=37                    0  27.0 ms        0        -  ─────�
   render                   18.0 ms  9.00 ms  9.00 ms  9.00 ms                    █████████
 ";
     assert_eq!(capture.text(&["tail"]), expected);
+}
+
+#[test]
+fn a_child_that_began_before_its_parent_is_drawn_up_to_its_end() {
+    let capture = capture(|rig| {
+        rig.work(ms(100));
+        let _request = info_span!("request").entered();
+        rig.work(ms(10));
+        rig.guard.profiler().add_elapsed_event("gpu", EventType::OperatorInvoke, ms(50), 0, 0);
+        rig.work(ms(20));
+    });
+    let text = capture.text(&["tail"]);
+    let cells = |name| text.lines().find(|line| line.starts_with(name)).unwrap().matches(['█', '─']).count();
+    assert_eq!(cells("  gpu"), cells("request").div_ceil(3), "{text}");
 }
 
 proptest! {

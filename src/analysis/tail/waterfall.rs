@@ -40,8 +40,10 @@ pub struct Step {
     pub depth: usize,
     /// The thread that it began on.
     pub thread: ThreadId,
-    /// When it began.
+    /// When it began, or zero if that was before the first call.
     pub start: Duration,
+    /// When it ended, or when the first call did if that was sooner.
+    pub end: Duration,
     /// Its wall time, unless it was still open when the first call was closed.
     pub wall: Option<Duration>,
     /// Its self time.
@@ -94,6 +96,7 @@ impl Waterfall {
                 depth: if index == 0 { 0 } else { steps[rows[&(part.parent as usize)]].depth + 1 },
                 thread: part.thread,
                 start: at(part.begin),
+                end: at(part.end.min(end)),
                 wall: (part.end != OPEN).then(|| Duration::from_nanos(part.end - part.begin)),
                 self_time: Duration::ZERO,
                 work: Vec::new(),

@@ -25,7 +25,7 @@ pub struct Args {
     /// The capture, the rotated files of one run or their folder, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The page to write, or - for standard output [default: FILE with the extension .html]
+    /// The page to write, or - for standard output [default: the first capture, with the extension .html]
     #[arg(short, long, value_name = "PAGE")]
     output: Option<PathBuf>,
     /// Open the page in the browser
@@ -44,6 +44,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     if args.open && !is_file {
         return Err(Failure::input("--open needs a file, not standard output"));
     }
+    crate::convert::spare_the_run(&args.files, &files, &page)?;
     output::convert(Passes::new(input, &args.select)?, &page, out, |passes, out| convert::html(passes, out))?;
     if is_file {
         writeln!(out, "Wrote {}", Escaped(page.display()))?;

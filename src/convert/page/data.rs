@@ -216,8 +216,9 @@ fn step(step: &Step) -> Value {
         json!({ "time": nanos(event.time), "level": event.level.as_str(), "text": text(&event.text), "fields": fields(&event.fields) })
     });
     json!({
-        "name": text(&step.name), "depth": step.depth, "start": nanos(step.start), "wall": step.wall.map(nanos),
-        "self": nanos(step.self_time), "critical": nanos(step.critical), "fields": fields(&step.fields),
+        "name": text(&step.name), "depth": step.depth, "start": nanos(step.start), "end": nanos(step.end),
+        "wall": step.wall.map(nanos), "self": nanos(step.self_time), "critical": nanos(step.critical),
+        "fields": fields(&step.fields),
         "work": step.work.iter().map(|work| json!([nanos(work.start), nanos(work.end)])).collect::<Value>(),
         "events": events.collect::<Value>(), "leftOut": step.calls_left_out, "criticalLeftOut": nanos(step.critical_left_out),
     })

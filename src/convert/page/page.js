@@ -40,7 +40,7 @@ function waterfall({ start, wall, steps, eventsLeftOut }) {
     [
       label(step.depth, step.name, step.fields),
       time(step.start), step.wall === null ? "open" : time(step.wall), time(step.self), time(step.critical || null),
-      lane(bar(step.start, step.start + (step.wall ?? wall), null), ...step.work.map(([from, to]) => bar(from, to, "work"))),
+      lane(bar(step.start, step.end, null), ...step.work.map(([from, to]) => bar(from, to, "work"))),
     ],
     ...step.events.map((event) => [
       label(step.depth + 1, `${event.level} ${event.text}`, event.fields, event.level),

@@ -104,13 +104,13 @@ fn rows(step: &Step, whole: Duration, cells: usize) -> Vec<Row> {
     let place = |time: Duration| time.div_duration_f64(whole.max(Duration::from_nanos(1))).min(1.0) * cells as f64;
     let wall = step.wall.unwrap_or(whole);
     let first = (place(step.start) as usize).min(cells - 1);
-    let last = (place(step.start.saturating_add(wall)).ceil() as usize).clamp(first + 1, cells);
+    let last = (place(step.end).ceil() as usize).clamp(first + 1, cells);
     // A cell shows what fills most of the call's time in it.
     let cell = |cell: usize| {
         let within =
             |from: Duration, to: Duration| (place(to).min(cell as f64 + 1.0) - place(from).max(cell as f64)).max(0.0);
         let work: f64 = step.work.iter().map(|work| within(work.start, work.end)).sum();
-        let life = within(step.start, step.start.saturating_add(wall));
+        let life = within(step.start, step.end);
         if 2.0 * work > life && (work > 0.25 || step.self_time > wall / 2) { '█' } else { '─' }
     };
     let mut rows = vec![Row {
