@@ -126,6 +126,7 @@ struct Call {
     matches: bool,
     /// The parent of its children: itself, or else its nearest ancestor that is kept.
     stand_in: Parent,
+    is_orphan: bool,
 }
 
 impl Sieve {
@@ -144,11 +145,7 @@ impl Sieve {
             let is_ahead = matches!(record, Record::Samples { .. } | Record::Statistics(_));
             let reached = Timestamp(time.0.saturating_sub(if is_ahead { MOST_LAG } else { 0 }));
             if let Some(early) = self.early.take_if(|_| reached >= since) {
-                early
-                    .replay(None, |record| if is_declaration(record) { Ok(()) } else { pass(*record, window, out) })?;
-                for (time, values) in std::mem::take(&mut self.ahead) {
-                    out.write(&Record::Samples { time, values: &values })?;
-                }
+                self.open_window(&early, out)?;
             }
             if reached > until && !std::mem::replace(&mut self.has_passed_until, true) {
                 out.write(&Record::Watermark { time: until })?;
@@ -175,6 +172,20 @@ impl Sieve {
         pass(record, window, out)
     }
 
+    /// Passes on what is open at `since`, and the samples that were ahead.
+    fn open_window(&mut self, early: &Checkpoint, out: &mut dyn Sink) -> io::Result<()> {
+        early.replay(None, |&(mut record)| {
+            // A parent that ended before the window is left out, not lost.
+            if let Record::Begin { call, parent: parent @ Parent::Lost, .. } = &mut record
+                && self.calls.get_mut(*call).is_some_and(|call| !call.is_orphan)
+            {
+                *parent = Parent::Root;
+            }
+            if is_declaration(&record) { Ok(()) } else { pass(record, self.window, out) }
+        })?;
+        self.ahead.drain(..).try_for_each(|(time, values)| out.write(&Record::Samples { time, values: &values }))
+    }
+
     /// By thread and filter.
     fn admits(&mut self, record: &mut Record<'_>) -> bool {
         let Selection { threads, filter, .. } = &self.selection;
@@ -192,7 +203,9 @@ impl Sieve {
                     above.is_some_and(|above| above.matches) || self.matches.get(section.0 as usize) == Some(&true);
                 let is_kept = matches && is_on(thread);
                 let stand_in = if is_kept { Parent::Call(*call) } else { *parent };
-                self.calls.insert(*call, Call { is_kept, matches, stand_in }).is_kept
+                self.calls
+                    .insert(*call, Call { is_kept, matches, stand_in, is_orphan: *parent == Parent::Lost })
+                    .is_kept
             }
             Record::End { call, .. } => self.calls.remove(*call).is_some_and(|call| call.is_kept),
             Record::Enter { call, .. }

@@ -56,12 +56,12 @@ fn a_second_pass_says_when_it_has_no_room() {
 
 #[test]
 fn what_is_no_capture_gets_one_line_and_no_output() {
-    let folder = tempfile::tempdir().unwrap();
+    let (folder, empty_folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let file =
         |name: &str, text: &str| (std::fs::write(folder.path().join(name), text).unwrap(), folder.path().join(name)).1;
     for (path, problem) in [
         (folder.path().join("missing.timelinez"), "os error 2"),
-        (folder.path().to_owned(), "os error"),
+        (empty_folder.path().to_owned(), "it is a directory with no"),
         (file("empty.timelinez", ""), "it is empty"),
         (file("foreign", "{\"traceEvents\": []}"), "not a tracing-timeline capture"),
     ] {

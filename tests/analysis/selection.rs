@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use tracing::{info, info_span};
 use tracing_timeline::analysis::{Records, Selection, Tree};
+use tracing_timeline::profiler::{EventType, Profiler};
 use tracing_timeline::record::{Record, Sink};
 
 use crate::support::{Actor, ms, timeline};
@@ -73,6 +74,21 @@ fn a_sample_that_is_ahead_does_not_open_the_window() {
     tracing_timeline::convert::chrome(&mut selected, &mut trace).unwrap();
     let trace = String::from_utf8(trace).unwrap();
     assert!(trace.contains(r#""ts":100000.000,"name":"queue","args":{"value":7}"#), "{trace}");
+}
+
+#[test]
+fn a_parent_that_ended_before_the_window_is_not_lost() {
+    let capture = capture(|rig| {
+        let profiler = rig.guard.profiler();
+        let outer = profiler.begin_event("outer", EventType::Default, 0, 0);
+        let late = profiler.begin_event("late", EventType::Default, 0, 0);
+        rig.work(ms(5));
+        profiler.end_event(outer);
+        rig.work(ms(15));
+        profiler.end_event(late);
+    });
+    assert_eq!(capture.tree(&[], &["wall_ns"]), ["outer 5", "  late 20"]);
+    assert_eq!(capture.tree(&["--since", "10ms"], &["wall_ns"]), ["late 10"]);
 }
 
 #[test]
