@@ -231,7 +231,7 @@ fn an_error_is_exit_code_two_and_no_verdict() {
     std::fs::write(new.path().join("other.timeline"), "no capture at all").unwrap();
     for (other, problem) in [
         (new.path(), "not a tracing-timeline capture"),
-        (empty.path(), "it has no .timeline"),
+        (empty.path(), "it is a directory with no .timeline"),
         (Path::new("missing"), "os error 2"),
     ] {
         let (code, out, err) = result(&mut command(&["diff"], &[base.path(), other]));
