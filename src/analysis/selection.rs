@@ -5,9 +5,12 @@ use std::{fmt, io};
 
 use foldhash::HashSet;
 
-use crate::record::{CallId, CallMap, Parent, Process, Record, Sink, ThreadId, Timestamp};
+use crate::record::{CallId, CallMap, CounterId, Number, Parent, Process, Record, Sink, ThreadId, Timestamp};
 use crate::sink::Checkpoint;
 use crate::stats::Catalog;
+
+/// In nanoseconds. A timeline that is this far behind the samples is taken to have nothing more to say.
+const MOST_LAG: u64 = 10_000_000_000;
 
 /// Which part of a run to keep. By default, all of it.
 ///
@@ -112,6 +115,8 @@ struct Sieve {
     calls: CallMap<Call>,
     /// Until the stream has reached `since`.
     early: Option<Box<Checkpoint>>,
+    /// The samples that have reached it first.
+    ahead: Vec<(Timestamp, Vec<(CounterId, Number)>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -121,6 +126,7 @@ struct Call {
     matches: bool,
     /// The parent of its children: itself, or else its nearest ancestor that is kept.
     stand_in: Parent,
+    is_orphan: bool,
 }
 
 impl Sieve {
@@ -135,11 +141,13 @@ impl Sieve {
         }
         let window @ [since, until] = self.window;
         if let Some(time) = record.time().filter(|_| !is_declaration(&record)) {
-            if let Some(early) = self.early.take_if(|_| time >= since) {
-                early
-                    .replay(None, |record| if is_declaration(record) { Ok(()) } else { pass(*record, window, out) })?;
+            // These are written as they are taken, before calls that are older.
+            let is_ahead = matches!(record, Record::Samples { .. } | Record::Statistics(_));
+            let reached = Timestamp(time.0.saturating_sub(if is_ahead { MOST_LAG } else { 0 }));
+            if let Some(early) = self.early.take_if(|_| reached >= since) {
+                self.open_window(&early, out)?;
             }
-            if time > until && !std::mem::replace(&mut self.has_passed_until, true) {
+            if reached > until && !std::mem::replace(&mut self.has_passed_until, true) {
                 out.write(&Record::Watermark { time: until })?;
             }
             if time > until && !matches!(record, Record::Lost { .. } | Record::Finish { .. }) {
@@ -150,12 +158,32 @@ impl Sieve {
             return Ok(());
         }
         if let Some(early) = &mut self.early {
+            if let Record::Samples { time, values } = record
+                && time >= since
+            {
+                self.ahead.push((time, values.to_vec()));
+                return Ok(());
+            }
             early.follow(&record);
             if !is_declaration(&record) && !matches!(record, Record::Finish { .. }) {
                 return Ok(());
             }
         }
         pass(record, window, out)
+    }
+
+    /// Passes on what is open at `since`, and the samples that were ahead.
+    fn open_window(&mut self, early: &Checkpoint, out: &mut dyn Sink) -> io::Result<()> {
+        early.replay(None, |&(mut record)| {
+            // A parent that ended before the window is left out, not lost.
+            if let Record::Begin { call, parent: parent @ Parent::Lost, .. } = &mut record
+                && self.calls.get_mut(*call).is_some_and(|call| !call.is_orphan)
+            {
+                *parent = Parent::Root;
+            }
+            if is_declaration(&record) { Ok(()) } else { pass(record, self.window, out) }
+        })?;
+        self.ahead.drain(..).try_for_each(|(time, values)| out.write(&Record::Samples { time, values: &values }))
     }
 
     /// By thread and filter.
@@ -175,7 +203,9 @@ impl Sieve {
                     above.is_some_and(|above| above.matches) || self.matches.get(section.0 as usize) == Some(&true);
                 let is_kept = matches && is_on(thread);
                 let stand_in = if is_kept { Parent::Call(*call) } else { *parent };
-                self.calls.insert(*call, Call { is_kept, matches, stand_in }).is_kept
+                self.calls
+                    .insert(*call, Call { is_kept, matches, stand_in, is_orphan: *parent == Parent::Lost })
+                    .is_kept
             }
             Record::End { call, .. } => self.calls.remove(*call).is_some_and(|call| call.is_kept),
             Record::Enter { call, .. }
