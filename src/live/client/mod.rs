@@ -3,6 +3,8 @@
 //! The worker encodes the timeline into a bounded [`Outbox`], and a thread of the link's own does all that touches the
 //! socket. So no server can hold up the program or the other outputs.
 
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod feed;
 mod link;
 mod outbox;

@@ -30,6 +30,7 @@ pub(super) struct Session {
     directory: Directory,
     /// Many requests in a row get one answer.
     owes_directories: [bool; 2],
+    has_sent_directory: bool,
     selection: PeriodicSelection,
 }
 
@@ -75,7 +76,7 @@ impl Session {
         uids.sort_unstable();
         uids.dedup();
         // The echo names uids, so the server must have them first. A request for the directory can wait.
-        if self.owes_directories == [true, false] {
+        if !self.has_sent_directory {
             self.send_directories();
         }
         let period_us = if uids.is_empty() { 0 } else { period_us.max(SHORTEST_PERIOD_US) };
@@ -86,6 +87,7 @@ impl Session {
 
     fn send_directories(&mut self) {
         let [counters, messages] = std::mem::take(&mut self.owes_directories);
+        self.has_sent_directory |= counters;
         counters.then(|| self.directory.packet()).inspect(|directory| self.send(directory));
         messages.then(|| self.send(&Packet::MessageDirectory(MessageDirectory::default())));
     }

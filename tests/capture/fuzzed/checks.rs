@@ -1,0 +1,95 @@
+//! What must hold for any bytes. The targets in `fuzz/` run these too.
+
+use tracing_timeline::capture::{Format, Reader, Writer};
+use tracing_timeline::packet::{ByteOrder, Decoder, Header, Packet};
+use tracing_timeline::record::{Record, Sink};
+use tracing_timeline::stats::{Breakdown, Grouping, Replay, Report};
+
+/// Decodes a client's stream, or else a server's, and skips bodies that are malformed. Gives the number of packets.
+pub fn decoder(mut bytes: &[u8]) -> usize {
+    let is_client = Decoder::new().header(bytes).is_ok();
+    let mut decoder = if is_client { Decoder::new() } else { Decoder::with_byte_order(ByteOrder::Little) };
+    let mut packets = 0;
+    while let Ok(Some(header)) = decoder.header(bytes)
+        && let Some(rest) = bytes.get(Header::LEN + header.length as usize..)
+    {
+        let whole = bytes.len() - rest.len();
+        match decoder.decode(std::mem::replace(&mut bytes, rest)) {
+            Ok(decoded) => {
+                let (packet, len) = decoded.expect("the packet is whole");
+                assert_eq!(len, whole);
+                encodes_stably(&packet, &decoder);
+                packets += 1;
+            }
+            Err(error) => assert!(error.offset() <= whole && !error.to_string().is_empty()),
+        }
+    }
+    packets
+}
+
+/// The encoder is stricter than the decoder, but what it takes must come back as the same bytes.
+fn encodes_stably(packet: &Packet<'_>, decoder: &Decoder) {
+    if let Packet::Timeline(timeline) = packet {
+        assert!(timeline.messages().count() <= timeline.body().len());
+    }
+    let order = decoder.byte_order().expect("a packet has been decoded");
+    if let Ok(bytes) = packet.to_vec(order) {
+        let (again, _) = decoder.clone().decode(&bytes).unwrap().expect("the packet is whole");
+        assert_eq!(again.to_vec(order).as_ref(), Ok(&bytes));
+    }
+}
+
+/// Does with a capture what the commands do. Gives the number of records, and whether there was no error.
+pub fn capture(bytes: &[u8]) -> (usize, bool) {
+    let (mut replay, mut breakdown) = (Replay::new(), Breakdown::new(Some(Grouping::Tag)));
+    let mut writers = [Format::Packets, Format::Compact].map(|format| Some(Writer::new(std::io::sink(), format)));
+    let (mut reader, mut records, mut is_sound) = (Reader::new(bytes), 0, true);
+    let mut take = |record: &Record<'_>| {
+        records += 1;
+        replay.add(record);
+        breakdown.add(record);
+        // A writer may refuse a record, and then gets no more.
+        writers.iter_mut().for_each(|writer| drop(writer.take_if(|writer| writer.write(record).is_err())));
+        Ok::<(), std::convert::Infallible>(())
+    };
+    while let Ok(Err(error)) = reader.try_for_each(&mut take) {
+        assert!(error.offset().is_some_and(|offset| offset <= bytes.len() as u64), "{error}");
+        assert!(!error.to_string().contains('\n'), "{error}");
+        is_sound = false;
+    }
+    writers.iter_mut().flatten().for_each(|writer| drop(writer.flush()));
+
+    let mut report = Report::new([replay.finish()]);
+    report.snapshot.merge(&report.runs[0].replayed);
+    assert!(!report.snapshot.to_string().is_empty());
+    report.snapshot.counters.iter().for_each(|counter| assert!(!counter.to_string().is_empty()));
+    assert!(breakdown.rows(|_, _| true).iter().all(|row| (0.0..=1.0).contains(&row.share)));
+    (records, is_sound)
+}
+
+/// Makes a compact capture whose checksums are right, since any other is not decoded at all.
+///
+/// `BLK` starts a block, whose first two bytes are the number of records before it. `COL` stands between its columns.
+pub fn in_blocks(loose: &[u8]) -> Vec<u8> {
+    let mut file = blocks::START.to_vec();
+    for mut rest in split(loose, b"BLK").into_iter().take(16) {
+        let Some(&[low, high]) = rest.split_off(..2) else { continue };
+        let columns = split(rest, b"COL");
+        let column = |index| columns.get(index).copied().unwrap_or_default();
+        file.extend(blocks::block(u16::from_le_bytes([low, high]).into(), [0, 1, 2].map(column)));
+    }
+    file
+}
+
+fn split<'a>(mut bytes: &'a [u8], mark: &[u8]) -> Vec<&'a [u8]> {
+    let mut parts = Vec::new();
+    while let Some(at) = bytes.windows(mark.len()).position(|window| window[0] == mark[0] && window == mark) {
+        parts.push(&bytes[..at]);
+        bytes = &bytes[at + mark.len()..];
+    }
+    parts.push(bytes);
+    parts
+}
+
+#[path = "blocks.rs"]
+pub mod blocks;
