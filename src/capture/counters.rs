@@ -32,6 +32,11 @@ pub(super) fn write_counter(counter: &Counter) -> String {
     parts.into_iter().filter_map(line).collect()
 }
 
+pub(super) fn texts(counter: &Counter) -> impl Iterator<Item = &String> {
+    let groups = counter.device.iter().chain(&counter.set).map(|group| &group.name);
+    [&counter.name, &counter.category, &counter.description].into_iter().chain(&counter.unit).chain(groups)
+}
+
 pub(super) fn read_counter(text: &str) -> Option<Counter> {
     let get = |key: &str| {
         let value = text.split('\n').find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?;
@@ -82,6 +87,9 @@ pub(super) fn read_reading(text: &str) -> Option<(CounterId, Reading)> {
     let histogram = Histogram::from_parts(extent, buckets.take(1 << 15).collect::<Option<_>>()?)?;
     Some((id, Reading { value, histogram: Some(histogram) }))
 }
+
+/// The most memory that a byte of samples' text becomes.
+pub(super) const SAMPLES_GROWTH: usize = 2 * size_of::<(CounterId, Number)>() / "0 0 ".len();
 
 /// Pairs of `id value`.
 pub(super) fn write_samples(values: &[(CounterId, Number)]) -> String {

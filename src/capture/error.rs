@@ -28,6 +28,9 @@ pub enum ReadErrorKind {
     /// The capture is wrong from here on.
     #[error("the capture is damaged: {0}")]
     Damaged(String),
+    /// The capture would take this, which its [`Budget`](super::Budget) does not allow.
+    #[error("the capture is over the limit for its size: it would take {0}")]
+    OverBudget(String),
     /// This many bytes of a compact capture are damaged, and the reader goes on after them. It counts their records as
     /// lost, and keeps the stream well formed.
     #[error("the capture is damaged: a block is wrong or missing, and {0} bytes were skipped")]

@@ -16,11 +16,13 @@
 //! ```
 
 mod armnn;
+mod budget;
 mod compact;
 mod counters;
 mod declaration;
 mod error;
 mod joined;
+mod meter;
 pub(crate) mod packets;
 mod reader;
 mod source;
@@ -28,6 +30,9 @@ mod writer;
 
 use std::path::Path;
 
+pub use budget::Budget;
+use budget::key_size;
+pub(crate) use budget::{Share, weight};
 pub(crate) use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
 pub use joined::{Joiner, RunFiles};
@@ -35,9 +40,8 @@ pub use packets::PacketReader;
 pub use reader::Reader;
 pub use writer::Writer;
 
-/// The most that a reader takes of each kind of declaration, and the longest record. They bound its memory.
+/// The most that a reader takes of each kind of declaration, whatever its [`Budget`].
 const MOST_DECLARATIONS: usize = 1 << 20;
-const LONGEST_RECORD: usize = 128 << 20;
 
 /// How a capture's records are encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::meter::Meter;
 use super::source::Source;
-use super::{Format, PacketReader, ReadError, armnn, compact, packets};
+use super::{Budget, Format, PacketReader, ReadError, armnn, compact, packets};
 use crate::record::Record;
 
 /// Gives back the records of a capture, one at a time, in memory that does not grow with the file.
@@ -14,12 +15,16 @@ use crate::record::Record;
 /// It tells the [`Format`] by the content. A capture that was cut short is read up to its last whole packet or block,
 /// and then simply ends: it lacks [`Record::Finish`]. The reader has its own buffer.
 ///
+/// No bytes make it panic, and a [`Budget`] bounds what they can make it hold.
+///
 /// It also reads the packets of Arm NN itself: each layer is a section, and an inference is the parent of its layers'
 /// calls. Such a stream has no end mark, so it gets a `Finish` if it ends with a whole packet and between inferences.
 pub struct Reader<R> {
     /// Until the first bytes have told the format.
     source: Option<Source<R>>,
     decoder: Option<Decoder<R>>,
+    meter: Meter,
+    path: Option<PathBuf>,
     has_failed: bool,
     /// How many records of an Arm NN stream are held back, to merge its threads by time.
     window: usize,
@@ -46,7 +51,16 @@ impl<R: Read> Reader<R> {
     }
 
     fn over(source: Source<R>) -> Self {
-        Reader { source: Some(source), decoder: None, has_failed: false, window: armnn::WINDOW }
+        let (meter, path) = (Meter::new(&source.budget), source.path.clone());
+        Reader { source: Some(source), decoder: None, meter, path, has_failed: false, window: armnn::WINDOW }
+    }
+
+    /// Charges this budget instead of one of its own. It has no effect after the first record.
+    pub fn with_budget(mut self, budget: &Budget) -> Self {
+        if let Some(source) = &mut self.source {
+            (source.budget, self.meter) = (budget.clone(), Meter::new(budget));
+        }
+        self
     }
 
     /// Gives each record as soon as its bytes have come, even if Arm NN's threads are then not merged by time.
@@ -63,12 +77,19 @@ impl<R: Read> Reader<R> {
         if self.source.is_some() {
             self.start()?;
         }
+        let offset = self.offset();
         let result = match &mut self.decoder {
             Some(Decoder::Compact(reader)) if !self.has_failed => reader.read(),
             Some(Decoder::Packets(reader)) if !self.has_failed => reader.read(),
             Some(Decoder::ArmNn(reader)) if !self.has_failed => reader.read(),
             _ => Ok(None),
         };
+        if let Ok(Some(record)) = &result
+            && let Err(kind) = self.meter.admit(record)
+        {
+            self.has_failed = true;
+            return Err(ReadError::new(self.path.as_deref(), Some(offset), kind));
+        }
         result.inspect_err(|error| self.has_failed = !error.can_go_on())
     }
 
@@ -85,10 +106,19 @@ impl<R: Read> Reader<R> {
             if let Some(Decoder::Compact(reader)) = &mut self.decoder
                 && !self.has_failed
             {
-                reader.run(
+                let stop = reader.run(
                     #[inline(always)]
-                    |record| take(record),
-                )?;
+                    |record| if self.meter.has_room_for(record) { take(record).map_err(Some) } else { Err(None) },
+                );
+                match stop {
+                    Ok(()) => {}
+                    Err(Some(error)) => return Err(error),
+                    Err(None) => {
+                        self.has_failed = true;
+                        let refusal = self.meter.budget.refusal();
+                        return Ok(Err(ReadError::new(self.path.as_deref(), Some(reader.offset()), refusal)));
+                    }
+                }
             }
             match self.read() {
                 Ok(Some(record)) => take(&record)?,

@@ -5,13 +5,15 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::compact::MAGIC;
-use super::{Format, ReadError, ReadErrorKind};
+use super::{Budget, Format, ReadError, ReadErrorKind};
 
-const READ_SIZE: usize = 256 << 10;
+const FIRST_READ_SIZE: u64 = 16 << 10;
+const READ_SIZE: u64 = 256 << 10;
 
 pub(super) struct Source<R> {
     input: R,
-    path: Option<PathBuf>,
+    pub(super) path: Option<PathBuf>,
+    pub(super) budget: Budget,
     buffer: Vec<u8>,
     /// The part of `buffer` that has been read and not consumed.
     start: usize,
@@ -29,7 +31,7 @@ impl Source<File> {
 
 impl<R: Read> Source<R> {
     pub(super) fn new(input: R) -> Self {
-        Source { input, path: None, buffer: vec![0; READ_SIZE], start: 0, end: 0, offset: 0 }
+        Source { input, path: None, budget: Budget::new(), buffer: Vec::new(), start: 0, end: 0, offset: 0 }
     }
 
     #[inline]
@@ -54,7 +56,8 @@ impl<R: Read> Source<R> {
                 (self.start, self.end) = (0, self.end - self.start);
             }
             // It grows with the bytes that really come, not with what a length claims.
-            self.buffer.resize(self.buffer.len().max(self.end + READ_SIZE / 2), 0);
+            let room = (self.offset + self.end as u64).clamp(FIRST_READ_SIZE, READ_SIZE) as usize;
+            self.buffer.resize(self.buffer.len().max(self.end + room), 0);
             match self.input.read(&mut self.buffer[self.end..]) {
                 Ok(0) => return Ok(false),
                 Ok(read) => self.end += read,
@@ -82,6 +85,11 @@ impl<R: Read> Source<R> {
     #[cold]
     pub(super) fn error(&self, at: usize, kind: ReadErrorKind) -> ReadError {
         self.error_at(self.offset + at as u64, kind)
+    }
+
+    #[cold]
+    pub(super) fn over_budget(&self) -> ReadError {
+        self.error(0, self.budget.refusal())
     }
 
     pub(super) fn error_at(&self, offset: u64, kind: ReadErrorKind) -> ReadError {

@@ -1,15 +1,83 @@
 //! Keeps a stream well formed where some of its records are missing.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{CallId, CallMap, Parent, Record, ThreadId, Timestamp};
+
+/// So many entries are searched in order. Nearly every exit is that of one of the latest.
+const RECENT: usize = 64;
+/// What an older entry and a thread take at most: here while a table grows, in the queue after a gap, and in a writer.
+const ENTRY_BYTES: usize = 192;
+const THREAD_BYTES: usize = 96;
+
+type Entry = (CallId, ThreadId);
+
+/// The entries that have had no exit.
+#[derive(Default)]
+struct Entries {
+    recent: Vec<Entry>,
+    /// With their order, and how often each is there.
+    older: HashMap<Entry, (usize, usize)>,
+    moved: usize,
+    older_len: usize,
+}
+
+impl Entries {
+    #[inline(always)]
+    fn push(&mut self, entry: Entry) {
+        if self.recent.len() == RECENT {
+            self.move_older(RECENT / 2);
+        }
+        self.recent.push(entry);
+    }
+
+    #[cold]
+    fn move_older(&mut self, count: usize) {
+        for entry in self.recent.drain(..count) {
+            self.older.entry(entry).or_insert((self.moved, 0)).1 += 1;
+            (self.moved, self.older_len) = (self.moved.wrapping_add(1), self.older_len + 1);
+        }
+    }
+
+    fn contains(&self, entry: &Entry) -> bool {
+        self.recent.contains(entry) || self.older.contains_key(entry)
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, entry: Entry) -> bool {
+        self.recent.pop_if(|last| *last == entry).is_some() || self.remove_any(entry)
+    }
+
+    #[inline(never)]
+    fn remove_any(&mut self, entry: Entry) -> bool {
+        if let Some(at) = self.recent.iter().rposition(|&known| known == entry) {
+            self.recent.remove(at);
+            return true;
+        }
+        let Some((_, count)) = self.older.get_mut(&entry) else { return false };
+        (*count, self.older_len) = (*count - 1, self.older_len - 1);
+        if *count == 0 {
+            self.older.remove(&entry);
+        }
+        true
+    }
+
+    /// Oldest first.
+    fn into_all(self) -> impl Iterator<Item = Entry> {
+        let mut older: Vec<_> = self.older.into_iter().collect();
+        older.sort_unstable_by_key(|&(_, order)| order);
+        older.into_iter().flat_map(|(entry, (_, count))| std::iter::repeat_n(entry, count)).chain(self.recent)
+    }
+}
 
 /// Follows which calls are open and entered, so that after a gap it knows what the records can still refer to.
 #[derive(Default)]
 pub(crate) struct Mender {
     open: CallMap<()>,
-    entries: Vec<(CallId, ThreadId)>,
+    entries: Entries,
     threads: HashSet<ThreadId>,
+    /// One that is known to be among them.
+    last_thread: Option<ThreadId>,
     latest: Timestamp,
     has_gap: bool,
     gap_time: Timestamp,
@@ -26,10 +94,16 @@ impl Mender {
         self.has_gap
     }
 
+    /// The memory that has grown with the stream.
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.open.bytes() + self.entries.older_len * ENTRY_BYTES + self.threads.len() * THREAD_BYTES
+    }
+
     /// Nothing says when the entries that were going on have ended, so they end here, and no time is invented.
     pub(crate) fn gap(&mut self) {
         let time = self.latest;
-        self.queue.extend(self.entries.drain(..).map(|(call, thread)| Record::Exit {
+        self.queue.extend(std::mem::take(&mut self.entries).into_all().map(|(call, thread)| Record::Exit {
             call,
             thread,
             time,
@@ -44,38 +118,31 @@ impl Mender {
         (std::mem::replace(&mut self.told_loss, total) < total).then_some(Record::Lost { time: self.latest, total })
     }
 
-    #[inline(always)]
-    fn leave(&mut self, call: CallId, thread: ThreadId) -> bool {
-        self.entries.pop_if(|last| *last == (call, thread)).is_some()
-            || self
-                .entries
-                .iter()
-                .rposition(|&entry| entry == (call, thread))
-                .map(|at| self.entries.remove(at))
-                .is_some()
-    }
-
     /// Follows a record of a stream that has had no gap.
     #[inline(always)]
     pub(crate) fn follow(&mut self, record: &Record<'_>) {
         match *record {
-            Record::Begin { call, thread, time, entered, .. } => {
+            Record::Begin { call, parent, thread, time, entered, .. } => {
                 self.open.insert(call, ());
+                // A writer keeps even a thread that was never declared.
+                if matches!(parent, Parent::Root) && self.last_thread.replace(thread) != Some(thread) {
+                    self.threads.insert(thread);
+                }
                 if entered {
                     self.entries.push((call, thread));
                 }
                 self.latest = time;
             }
             Record::Enter { call, thread, time } => (self.entries.push((call, thread)), self.latest = time).0,
-            Record::Exit { call, thread, time, .. } => (self.leave(call, thread), self.latest = time).1,
+            Record::Exit { call, thread, time, .. } => (self.entries.remove((call, thread)), self.latest = time).1,
             Record::End { call, thread, time, exits, .. } => {
                 self.open.remove(call);
-                if exits && self.leave(call, thread) {
+                if exits && self.entries.remove((call, thread)) {
                     self.latest = time;
                 }
             }
             Record::ThreadStart { thread, .. } => _ = self.threads.insert(thread),
-            Record::ThreadEnd { thread, .. } => _ = self.threads.remove(&thread),
+            Record::ThreadEnd { thread, .. } => (self.threads.remove(&thread), self.last_thread = None).1,
             Record::Lost { total, .. } => {
                 (self.recorded_loss, self.told_loss) = (total, total.saturating_add(self.own_loss))
             }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::{Catalog, Spread};
+use crate::capture::{Budget, Share, weight};
 use crate::record::{
     CallId, CallMap, Callsite, EventMask, EventType, Fields, Group, Parent, Record, SectionId, Sink, Status, Timestamp,
     Value, field,
@@ -15,6 +16,10 @@ use crate::record::{
 /// Beyond these, the calls of a tag share one row, and further statuses and settings are only counted.
 const MOST_ROWS: usize = 1 << 17;
 const MOST_NOTES: usize = 4096;
+/// What a row, a note and each of its settings take in all copies, and how often their text is there.
+const ROW: usize = 3 << 10;
+const SETTING: usize = 512;
+const COPIES: usize = 10;
 
 /// What the rows of a [`Breakdown`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,23 +64,27 @@ pub enum Reported {
     Settings(Vec<(String, String)>),
 }
 
+/// It is kept small, since a million calls can be open.
 struct Open {
     section: SectionId,
-    parent: Parent,
+    /// The call itself, if it has none.
+    parent: CallId,
     begin: Timestamp,
     meta: [i64; 2],
     /// Whether it has been entered, and whether its metadata has been set since its Begin.
     was_entered: bool,
     has_new_meta: bool,
-    /// The time that it has had a child going on: so far, and for how many now since when.
-    covered: Duration,
-    children: (u64, Timestamp),
+    /// The time that it has had a child going on: in nanoseconds so far, and for how many now since when.
+    covered: u64,
+    children: u32,
+    since: Timestamp,
 }
 
 impl Open {
     fn cover_until(&mut self, time: Timestamp) {
-        if let (1.., since) = &mut self.children {
-            (self.covered, *since) = (self.covered.saturating_add(time.since(*since)), time.max(*since));
+        if self.children > 0 {
+            self.covered = self.covered.saturating_add(time.0.saturating_sub(self.since.0));
+            self.since = time.max(self.since);
         }
     }
 }
@@ -108,6 +117,8 @@ pub struct Breakdown {
     merged: Vec<(Key, Sum)>,
     reported: BTreeMap<(String, EventType, Reported), u64>,
     unlisted: u64,
+    /// For the open calls, and for the rows and notes.
+    shares: [Share; 2],
 }
 
 type Key = (EventType, Option<String>, Option<(i64, i64)>);
@@ -139,6 +150,11 @@ impl Breakdown {
         Breakdown { grouping, is_needed: grouping.is_some(), ..Breakdown::default() }
     }
 
+    /// Charges its memory to the budget of the reader that feeds it, which then stops in time. By default it has no limit.
+    pub fn with_budget(self, budget: &Budget) -> Breakdown {
+        Breakdown { shares: [budget.share(), budget.share()], ..self }
+    }
+
     /// Takes the next record.
     #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
@@ -151,10 +167,12 @@ impl Breakdown {
     fn follow(&mut self, record: &Record<'_>) {
         match *record {
             Record::Begin { call, section, parent, time: begin, entered, fields, .. } => {
-                let (meta, (was_entered, has_new_meta, covered, children)) =
+                let (meta, (was_entered, has_new_meta, covered, children, since)) =
                     (metadata(fields, [0; 2]), Default::default());
-                self.calls
-                    .insert(call, Open { section, parent, begin, meta, was_entered, has_new_meta, covered, children });
+                let parent = if let Parent::Call(parent) = parent { parent } else { call };
+                let open = Open { section, parent, begin, meta, was_entered, has_new_meta, covered, children, since };
+                self.calls.insert(call, open);
+                self.shares[0].hold(self.calls.bytes());
                 entered.then(|| self.enter(call, begin));
             }
             Record::Enter { call, time, .. } => _ = self.enter(call, time),
@@ -179,16 +197,12 @@ impl Breakdown {
         self.is_needed |= callsite.event_type >= EventType::RuntimeInstrumentation;
     }
 
-    fn parent(&mut self, parent: Parent) -> Option<&mut Open> {
-        if let Parent::Call(parent) = parent { self.calls.get_mut(parent) } else { None }
-    }
-
     fn enter(&mut self, call: CallId, time: Timestamp) -> Option<()> {
         let open = self.calls.get_mut(call).filter(|open| !open.was_entered)?;
         open.was_entered = true;
-        let parent = open.parent;
-        let (count, since) = &mut self.parent(parent)?.children;
-        (*count, *since) = (*count + 1, if *count == 0 { time } else { *since });
+        let parent = Some(open.parent).filter(|&parent| parent != call)?;
+        let Open { children, since, .. } = self.calls.get_mut(parent)?;
+        (*children, *since) = (children.saturating_add(1), if *children == 0 { time } else { *since });
         Some(())
     }
 
@@ -197,9 +211,9 @@ impl Breakdown {
         open.cover_until(time);
         let Open { section, parent, begin, meta, was_entered, has_new_meta, covered, .. } = open;
         let (section, wall) = (moved.unwrap_or(section), time.since(begin));
-        if let Some(parent) = self.parent(parent).filter(|_| was_entered) {
+        if let Some(parent) = self.calls.get_mut(parent).filter(|_| was_entered) {
             parent.cover_until(time);
-            parent.children.0 = parent.children.0.saturating_sub(1);
+            parent.children = parent.children.saturating_sub(1);
         }
         let callsite = &self.catalog.section(section)?.callsite;
         if callsite.event_type == EventType::RuntimeInstrumentation && has_new_meta {
@@ -207,9 +221,13 @@ impl Breakdown {
         }
         let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
         let place = (self.grouping? == Grouping::Tag && has_room).then_some(meta);
-        let sum = self.sums.entry((section, place)).or_insert(Sum { begin, ..Sum::default() });
+        let sum = self.sums.entry((section, place)).or_insert_with(|| {
+            let label = self.catalog.section(section).map(|it| it.callsite.label(it.group.as_ref()));
+            self.shares[1].grow(ROW + COPIES * label.map_or(0, weight));
+            Sum { begin, ..Sum::default() }
+        });
         sum.wall.add(wall);
-        sum.own = sum.own.saturating_add(wall.saturating_sub(covered));
+        sum.own = sum.own.saturating_add(wall.saturating_sub(Duration::from_nanos(covered)));
         Some(())
     }
 
@@ -228,7 +246,15 @@ impl Breakdown {
     }
 
     fn report(&mut self, key: (String, EventType, Reported), count: u64) {
-        let has_room = self.reported.len() < MOST_NOTES || self.reported.contains_key(&key);
+        let settings = if let Reported::Settings(settings) = &key.2 { &settings[..] } else { &[] };
+        let size = || {
+            let settings = settings.iter().map(|(name, value)| SETTING + COPIES * (weight(name) + weight(value)));
+            ROW + COPIES * weight(&key.0) + settings.sum::<usize>()
+        };
+        // Names have been copied and are compared, though the record has only their ids.
+        self.shares[1].search((key.0.len() + settings.iter().map(|(name, _)| name.len()).sum::<usize>()) / 64);
+        let has_room =
+            self.reported.contains_key(&key) || (self.reported.len() < MOST_NOTES && self.shares[1].grow(size()));
         *(if has_room { self.reported.entry(key).or_default() } else { &mut self.unlisted }) += count;
     }
 

@@ -89,10 +89,8 @@ pub(super) fn of(readings: Vec<(CounterId, Reading)>, catalog: &Catalog) -> Vec<
             histogram,
         });
         stats.value = if core.is_some() { stats.value.plus(value) } else { value };
-        if let Some(core) = core.map(|core| core as usize).filter(|&core| core <= stats.cores.len() + 1024) {
-            stats.cores.resize(stats.cores.len().max(core + 1), Number::default());
-            stats.cores[core] = value;
-        }
+        // They come in order. Making room for any other would let a small capture take much memory.
+        stats.cores.extend((core == Some(stats.cores.len() as u32)).then_some(value));
     }
     let mut all: Vec<CounterStats> = all.into_values().collect();
     all.sort_by_cached_key(|stats| (stats.identity(), stats.counter.id));

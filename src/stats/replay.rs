@@ -1,16 +1,26 @@
 //! Statistics from a stream of records.
 
+mod load;
+mod open;
+
 use std::io;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use load::{Load, Thread};
+use open::{KeptFields, Open, Place};
 use tracing_core::Level;
 
-use super::{Call, Catalog, OpenCall, Run, Sheet, Snapshot, Source, Starts, ThreadTimes, Totals};
+use super::sheet::{INTERVAL, WALL};
+use super::{Call, Catalog, Run, Sheet, Snapshot, Source, Starts, Totals};
+use crate::capture::Budget;
 use crate::record::{
     CallId, CallMap, CounterId, Fields, Number, Process, Reading, Record, SectionId, Sink, Statistics, ThreadId,
     Timestamp,
 };
+
+/// No clock gets there, and the histograms have no place for a longer time.
+const LATEST: u64 = (1 << 63) - (1 << 10);
 
 /// Works out the statistics of one run from its records, in memory that follows the number of open calls.
 ///
@@ -28,14 +38,13 @@ use crate::record::{
 pub struct Replay {
     process: Option<Process>,
     catalog: Catalog,
-    keys: Vec<Arc<str>>,
     calls: CallMap<Open>,
     threads: Threads,
     sheet: Sheet,
     /// By section.
     starts: Vec<Arc<Starts>>,
-    /// Field buffers of ended calls, for the next ones.
-    spare: Vec<Vec<u8>>,
+    fields: KeptFields,
+    load: Load,
     /// What has been taken off the sheet.
     totals: Totals,
     /// By counter.
@@ -45,33 +54,26 @@ pub struct Replay {
     finished: bool,
 }
 
-#[derive(Debug)]
-struct Open {
-    call: Call,
-    thread: ThreadId,
-    fields: Vec<u8>,
-}
-
 /// The threads that have not ended. Records come in runs from one thread, so the latest is kept at hand.
 #[derive(Debug, Default)]
 struct Threads {
     gamma: f64,
-    current: Option<(ThreadId, Box<ThreadTimes<()>>)>,
-    others: HashMap<ThreadId, Box<ThreadTimes<()>>>,
+    current: Option<(ThreadId, Box<Thread>)>,
+    others: HashMap<ThreadId, Box<Thread>>,
 }
 
 impl Threads {
     #[inline(always)]
-    fn get(&mut self, thread: ThreadId) -> &mut ThreadTimes<()> {
+    fn get(&mut self, thread: ThreadId, load: &mut Load) -> &mut Thread {
         if !matches!(self.current, Some((id, _)) if id == thread) {
-            self.switch(thread);
+            self.switch(thread, load);
         }
         &mut self.current.get_or_insert_with(|| unreachable!("`switch` has set it")).1
     }
 
     #[inline(never)]
-    fn switch(&mut self, thread: ThreadId) {
-        let times = self.others.remove(&thread).unwrap_or_else(|| Box::new(ThreadTimes::new(self.gamma)));
+    fn switch(&mut self, thread: ThreadId, load: &mut Load) {
+        let times = self.others.remove(&thread).unwrap_or_else(|| Box::new(load.new_thread(self.gamma)));
         self.others.extend(self.current.replace((thread, times)));
     }
 }
@@ -80,6 +82,11 @@ impl Replay {
     /// A replay that has seen nothing.
     pub fn new() -> Replay {
         Replay::default()
+    }
+
+    /// Charges its memory to the budget of the reader that feeds it, which then stops in time. By default it has no limit.
+    pub fn with_budget(self, budget: &Budget) -> Replay {
+        Replay { load: Load::within(budget), ..self }
     }
 
     /// Takes the next record. One that refers to something that it has not seen is ignored.
@@ -95,31 +102,34 @@ impl Replay {
                 self.begin(call, section, thread, time, entered, fields);
             }
             Record::Enter { call: id, thread, time } => {
-                if let Some(open) = self.calls.get_mut(id) {
-                    let times = self.threads.get(thread);
-                    start(times, &mut self.sheet, &self.catalog, &self.starts, &open.call, time);
-                    times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
+                if let Some(Open { call, .. }) = self.calls.get_mut(id) {
+                    let thread = self.threads.get(thread, &mut self.load);
+                    Step::new(thread, &mut self.sheet, &mut self.load, time).enter(
+                        id,
+                        call,
+                        &self.catalog,
+                        &self.starts,
+                    );
                 }
             }
             Record::Exit { call: id, thread, time, stray } => {
-                if let Some(open) = self.calls.get_mut(id) {
-                    self.threads.get(thread).exit(&mut self.sheet, id, &mut open.call, time.0);
+                if let Some(Open { call, .. }) = self.calls.get_mut(id) {
+                    let thread = self.threads.get(thread, &mut self.load);
+                    Step::new(thread, &mut self.sheet, &mut self.load, time).exit(id, call);
                     if stray {
-                        self.sheet.count_stray_exit(open.call.section);
+                        self.sheet.count_stray_exit(call.section);
                     }
                 }
             }
             Record::End { call: id, thread, time, exits, section } => {
                 let Some(Open { call, fields, .. }) = self.calls.get_mut(id) else { return };
-                let times = self.threads.get(thread);
+                let thread = self.threads.get(thread, &mut self.load);
+                let mut step = Step::new(thread, &mut self.sheet, &mut self.load, time);
                 if exits {
-                    times.exit(&mut self.sheet, id, call, time.0);
+                    step.exit(id, call);
                 }
-                let section = section.filter(|&id| self.catalog.section(id).is_some()).unwrap_or(call.section);
-                times.end(&mut self.sheet, call, section, time.0);
-                if fields.capacity() > 0 {
-                    self.spare.push(std::mem::take(fields));
-                }
+                step.end(call, section.filter(|&id| self.catalog.section(id).is_some()).unwrap_or(call.section));
+                self.fields.free(*fields);
                 self.calls.discard(id);
             }
             Record::Add { event: Some(event), call, .. } => {
@@ -149,27 +159,25 @@ impl Replay {
         if self.catalog.section(section).is_none() {
             return;
         }
-        if !given.is_empty() {
-            given.update_keys(&mut self.keys);
+        if self.load.begin() {
+            self.load.charge(self.calls.bytes() + self.fields.bytes);
         }
-        let times = self.threads.get(thread);
-        let open = self
-            .calls
-            .insert(id, Open { call: times.begin(&mut self.sheet, section, time.0), thread, fields: Vec::new() });
-        if !given.is_empty() {
-            open.fields = self.spare.pop().unwrap_or_default();
-            given.bytes.clone_into(&mut open.fields);
-        }
+        let running = self.threads.get(thread, &mut self.load);
+        let call = running.times.begin(&mut self.sheet, section, time.0.min(LATEST));
+        let open = self.calls.insert(id, Open { call, thread, fields: Place::NONE });
+        self.fields.add(&mut open.fields, given, &self.load.open);
         if entered {
-            start(times, &mut self.sheet, &self.catalog, &self.starts, &open.call, time);
-            times.enter(&mut self.sheet, id, &mut open.call, time.0, ());
+            let mut step = Step::new(running, &mut self.sheet, &mut self.load, time);
+            step.enter(id, &mut open.call, &self.catalog, &self.starts);
         }
     }
 
     #[inline(never)]
     fn replace_fields(&mut self, id: CallId, new: Fields<'_>) {
-        new.update_keys(&mut self.keys);
-        self.calls.get_mut(id).into_iter().for_each(|open| new.replace_in(&mut open.fields));
+        if let Some(open) = self.calls.get_mut(id) {
+            self.fields.add(&mut open.fields, new, &self.load.open);
+            self.load.open.hold(self.calls.bytes() + self.fields.bytes);
+        }
     }
 
     #[inline(never)]
@@ -190,9 +198,11 @@ impl Replay {
                 }
             }
             Record::ThreadEnd { thread, .. } => {
-                let times = self.threads.get(thread);
-                times.retire(&mut self.sheet);
-                if times.frames().is_empty() {
+                let thread = self.threads.get(thread, &mut self.load);
+                let is_gone = thread.times.frames().is_empty();
+                thread.times.retire(&mut self.sheet);
+                self.load.retire(thread, is_gone);
+                if is_gone {
                     self.threads.current = None;
                 }
             }
@@ -228,7 +238,7 @@ impl Replay {
     pub fn finish(mut self) -> Run {
         let mut threads: Vec<_> = self.threads.others.drain().chain(self.threads.current.take()).collect();
         threads.sort_by_key(|&(id, _)| id);
-        threads.iter_mut().for_each(|(_, times)| times.retire(&mut self.sheet));
+        threads.into_iter().for_each(|(_, mut thread)| thread.times.retire(&mut self.sheet));
         let replayed = self.snapshot();
         let is_final = self.stored.as_ref().is_some_and(|stored| stored.is_final);
         let stored = self.stored.take().map(|stored| self.named(stored));
@@ -238,38 +248,56 @@ impl Replay {
             _ => Source::Replay,
         };
 
-        let open_calls = self.calls.into_entries().filter_map(|(call, open)| {
-            let section = self.catalog.section(open.call.section)?;
-            let fields = Fields { keys: &self.keys, bytes: &open.fields };
-            Some(OpenCall {
-                call,
-                callsite: section.callsite.clone(),
-                group: section.group.clone(),
-                thread: open.thread,
-                age: self.totals.now().since(Timestamp(open.call.begin)),
-                fields: fields.iter().map(|field| (field.name.to_owned(), field.text())).collect(),
-            })
-        });
-        let mut open_calls: Vec<OpenCall> = open_calls.collect();
-        open_calls.sort_by_key(|open| (std::cmp::Reverse(open.age), open.call));
+        let open_calls = self.fields.list(self.calls, &self.catalog, self.totals.now(), &mut self.load.open);
         Run { process: self.process, complete: self.finished, source, replayed, stored, open_calls }
     }
 }
 
-/// Notes the interval, if `time` is the call's first entry.
-#[inline(always)]
-fn start(
-    times: &mut ThreadTimes<()>,
-    sheet: &mut Sheet,
-    catalog: &Catalog,
-    starts: &[Arc<Starts>],
-    call: &Call,
-    time: Timestamp,
-) {
-    if !call.was_entered
-        && let Some(section) = catalog.section(call.section)
-    {
-        times.start(sheet, section.base, time.0, || starts.get(section.base.0 as usize).cloned().unwrap_or_default());
+/// What one record does on its thread: in the usual way, or else in the general one, whose cost is counted.
+struct Step<'a> {
+    thread: &'a mut Thread,
+    sheet: &'a mut Sheet,
+    load: &'a mut Load,
+    time: u64,
+}
+
+impl<'a> Step<'a> {
+    #[inline(always)]
+    fn new(thread: &'a mut Thread, sheet: &'a mut Sheet, load: &'a mut Load, time: Timestamp) -> Self {
+        Step { thread, sheet, load, time: time.0.min(LATEST) }
+    }
+
+    /// A call's first entry also ends an interval.
+    #[inline(always)]
+    fn enter(&mut self, id: CallId, call: &mut Call, catalog: &Catalog, starts: &[Arc<Starts>]) {
+        let Step { ref mut thread, ref mut sheet, ref mut load, time } = *self;
+        if !call.was_entered
+            && let Some(base) = catalog.section(call.section).map(|section| section.base)
+            && thread.times.try_start(sheet, base, time).is_none()
+        {
+            thread.times.start(sheet, base, time, || starts.get(base.0 as usize).cloned().unwrap_or_default());
+            load.sampled(thread, sheet, base, INTERVAL);
+        }
+        if thread.times.try_enter(sheet, id, call, time, ()).is_none() {
+            load.enter(thread, id, call);
+            thread.times.enter(sheet, id, call, time, ());
+        }
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, id: CallId, call: &mut Call) {
+        if self.thread.times.try_exit(self.sheet, id, call, self.time, |()| true).is_none() {
+            self.load.exit(self.thread, id);
+            self.thread.times.exit(self.sheet, id, call, self.time);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, call: &Call, section: SectionId) {
+        if section != call.section || self.thread.times.try_end(self.sheet, call, self.time).is_none() {
+            self.thread.times.end(self.sheet, call, section, self.time);
+            self.load.sampled(self.thread, self.sheet, section, WALL);
+        }
     }
 }
 

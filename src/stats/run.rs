@@ -19,7 +19,7 @@ pub struct Run {
     pub replayed: Snapshot,
     /// The last statistics that the recorder stored.
     pub stored: Option<Snapshot>,
-    /// The calls on the timeline that never ended, oldest first.
+    /// The calls on the timeline that never ended: the oldest 10,000, oldest first. The figures count all.
     pub open_calls: Vec<OpenCall>,
 }
 

@@ -6,3 +6,6 @@ mod support;
 mod conversion;
 mod damage;
 mod fixtures;
+mod fuzzed;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod hostile;

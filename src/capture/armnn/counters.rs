@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::budget::{Budget, short};
 use super::queue::Queue;
 use super::{Checked, damaged};
-use crate::capture::Declaration;
+use crate::capture::{Declaration, counters};
 use crate::packet::{self, CounterClass, CounterDirectory, CounterValue, Interpolation};
 use crate::record::{Counter, CounterGroup, CounterId, CounterKind, Number};
 
@@ -92,9 +92,8 @@ impl Counters {
             set,
             ..Counter::new(first, identity.name.clone(), identity.kind)
         };
-        let groups = identity.groups.iter().flatten().map(|group| &group.name);
-        let texts = [&counter.name, &counter.category, &counter.description].into_iter().chain(&counter.unit);
-        let size = size_of::<Counter>() + texts.chain(groups).map(String::len).sum::<usize>();
+        // It waits in a queue that doubles, and its names are in its identity too.
+        let size = 2 * (size_of::<Declaration>() + counters::texts(&counter).map(String::len).sum::<usize>());
         for core in 0..identity.cores {
             budget.spend(size)?;
             let (id, core) = (CounterId(first.0 + core), (identity.cores > 1).then_some(core as u16));

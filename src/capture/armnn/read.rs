@@ -51,8 +51,8 @@ impl<R: Read> Reader<R> {
     /// Holds `window` records back.
     pub(in crate::capture) fn new(source: Source<R>, window: usize) -> Self {
         Reader {
+            stream: Stream { budget: Budget::new(source.budget.share()), ..Stream::default() },
             packets: PacketReader::over(source),
-            stream: Stream::default(),
             window,
             ending: None,
             has_started: false,

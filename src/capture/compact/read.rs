@@ -6,10 +6,15 @@ use super::block::{self, Header};
 use super::decode::{Decoded, Decoder};
 use super::{MAGIC, VERSION};
 use crate::capture::source::Source;
-use crate::capture::{ReadError, ReadErrorKind};
+use crate::capture::{ReadError, ReadErrorKind, Share};
 use crate::record::{Mender, Record};
 
 const FILE_HEADER: usize = MAGIC.len() + size_of::<u32>();
+/// So a file of 1 MiB has the least budget.
+const MEMORY_PER_BYTE: u64 = 208;
+/// A block's content, and the copies of a text in it while that is decoded.
+const COPIES_OF_CONTENT: usize = 4;
+const CHECKED_BYTES_PER_STEP: usize = 8;
 
 pub(in crate::capture) struct Reader<R> {
     source: Source<R>,
@@ -18,6 +23,8 @@ pub(in crate::capture) struct Reader<R> {
     decompressor: Option<zstd::bulk::Decompressor<'static>>,
     decoder: Decoder,
     mender: Mender,
+    /// For the largest block, and for the mender.
+    shares: [Share; 2],
     /// The timeline records of all blocks so far, skipped ones too.
     records: u64,
     has_finished: bool,
@@ -26,11 +33,12 @@ pub(in crate::capture) struct Reader<R> {
 impl<R: Read> Reader<R> {
     pub(in crate::capture) fn new(source: Source<R>) -> Self {
         Reader {
-            source,
             len: 0,
             decompressor: None,
-            decoder: Decoder::default(),
+            decoder: Decoder::new(&source.budget),
             mender: Mender::default(),
+            shares: [(); 2].map(|()| source.budget.share()),
+            source,
             records: 0,
             has_finished: false,
         }
@@ -57,6 +65,9 @@ impl<R: Read> Reader<R> {
 
     pub(in crate::capture) fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
         loop {
+            if !self.shares[1].hold(self.mender.bytes()) || self.source.budget.is_spent() {
+                return Err(self.source.over_budget());
+            }
             if let Some(record) = self.mender.queue.pop() {
                 return Ok(Some(self.decoder.complete(record)));
             }
@@ -77,6 +88,7 @@ impl<R: Read> Reader<R> {
                 Some(Decoded::Nothing) => {}
                 Some(Decoded::EndOfBlock) if self.next_block()? => {}
                 Some(Decoded::EndOfBlock) => return Ok(self.mender.loss()),
+                None if self.source.budget.is_spent() => return Err(self.source.over_budget()),
                 // Its checksum was right, so it is no accident, and later blocks deserve no trust either.
                 None => return Err(self.damaged("a block holds a malformed record")),
             }
@@ -120,6 +132,10 @@ impl<R: Read> Reader<R> {
         }
         let frame = &self.source.bytes()[block::HEADER..][..header.frame];
         if crc32fast::hash(frame) != header.checksum {
+            // Headers can lie within each other's frames, and each has its whole frame checked.
+            if !self.shares[0].search(header.frame / CHECKED_BYTES_PER_STEP) {
+                return Err(self.source.over_budget());
+            }
             // Bytes may be missing, and not only wrong, so the next block is looked for from here on.
             return Err(self.skip(block::HEADER)?);
         }
@@ -131,6 +147,10 @@ impl<R: Read> Reader<R> {
         }
         self.mender.own_loss = self.mender.own_loss.saturating_add(header.records_before - self.records);
         self.records = header.records_before;
+        self.source.budget.earn((block::HEADER + header.frame) as u64 * MEMORY_PER_BYTE);
+        if !self.shares[0].hold(2 * header.frame + COPIES_OF_CONTENT * header.content) {
+            return Err(self.source.over_budget());
+        }
 
         let decompressor = self.decompressor.get_or_insert_default();
         if self.decoder.load(header.content, |content| decompressor.decompress_to_buffer(frame, content).ok()).is_none()

@@ -9,13 +9,16 @@ use foldhash::HashMap;
 
 use super::names::{PROCESS, class, key, parts, tag};
 use super::{VERSION, labels, statistics};
-use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, ReadErrorKind, counters};
+use crate::capture::{Budget, Declaration, MOST_DECLARATIONS, ReadErrorKind, Share, counters, key_size};
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
 use crate::record::{
     CallId, CallMap, Callsite, EventId, EventSite, Fields, Group, Parent, Part, Process, Record, RunId, Section,
     SectionId, Statistics, ThreadId, Timestamp, TraceContext, long_duration,
 };
+
+/// The most memory that a byte of a label becomes while its record is put together.
+const GROWTH: usize = 8;
 
 type Checked<T> = Result<T, Box<ReadErrorKind>>;
 
@@ -58,7 +61,10 @@ struct Pending {
 pub(super) struct Assembler {
     /// The latest label, and the one before. A value is declared right before its link, and a new key before that.
     labels: [(Guid, String); 2],
+    /// Whether the latest has yet to be linked. If it could be again, few bytes would make a long record.
+    has_label: bool,
     keys: Vec<Arc<str>>,
+    keys_size: usize,
     key_indexes: HashMap<Guid, u32>,
     classes: HashMap<Guid, EventId>,
     sections: u32,
@@ -74,9 +80,25 @@ pub(super) struct Assembler {
     pub(super) is_live: bool,
     has_restarted: bool,
     has_finished: bool,
+    /// For the largest record.
+    share: Share,
 }
 
 impl Assembler {
+    pub(super) fn new(budget: &Budget) -> Assembler {
+        Assembler { share: budget.share(), ..Assembler::default() }
+    }
+
+    /// The memory that has grown with the stream. A writer keeps more for each call.
+    pub(super) fn bytes(&self) -> usize {
+        self.keys_size + 4 * self.plain.bytes()
+    }
+
+    fn hold_record(&mut self, growth: usize) -> Checked<()> {
+        let fits = self.share.hold(self.pending.size.saturating_mul(growth));
+        if fits { Ok(()) } else { Err(Box::new(self.share.refusal())) }
+    }
+
     pub(super) fn has_finished(&self) -> bool {
         self.has_finished
     }
@@ -96,7 +118,7 @@ impl Assembler {
                     return Err(damaged("a label's GUID is not the hash of its text"));
                 }
                 self.labels.swap(0, 1);
-                self.labels[0].0 = guid;
+                (self.labels[0].0, self.has_label) = (guid, true);
                 text.clone_into(&mut self.labels[0].1);
                 None
             }
@@ -161,13 +183,11 @@ impl Assembler {
     }
 
     fn label_link(&mut self, head: Guid, tail: Guid, attribute: Guid) -> Checked<Option<Whole>> {
-        if tail != self.labels[0].0 {
+        if tail != self.labels[0].0 || !take(&mut self.has_label) {
             return Err(damaged("a label link does not follow its label"));
         }
         self.pending.size += self.labels[0].1.len() + 64;
-        if self.pending.size > LONGEST_RECORD {
-            return Err(damaged("a record is longer than the limit of 128 MiB"));
-        }
+        self.hold_record(GROWTH)?;
         let is_field = matches!(parts(head), Some((tag::CALL | tag::ADD, _)))
             && !matches!(attribute, key::ENTERED | key::SECTION | key::CONTEXT);
         if attribute == key::MORE {
@@ -192,7 +212,9 @@ impl Assembler {
                 None => {
                     let name = labels::read_key(&before.1)
                         .filter(|_| before.0 == attribute && self.keys.len() < MOST_DECLARATIONS);
-                    self.keys.push(name.ok_or_else(|| damaged("a field's key is not declared"))?.into());
+                    let name = name.ok_or_else(|| damaged("a field's key is not declared"))?;
+                    self.keys_size += key_size(&name);
+                    self.keys.push(name.into());
                     *self.key_indexes.entry(attribute).or_insert(self.keys.len() as u32 - 1)
                 }
             };
@@ -204,9 +226,10 @@ impl Assembler {
             .properties
             .push((attribute, labels::unescape(text).ok_or_else(|| damaged("a label is malformed"))?));
         match attribute {
-            key::FORMAT => match self.required(key::FORMAT)? {
-                VERSION => Ok(None),
-                version => Err(Box::new(ReadErrorKind::NewerVersion(version))),
+            key::FORMAT => match self.pending.properties.last().and_then(|(_, version)| version.parse().ok()) {
+                Some(VERSION) => Ok(None),
+                Some(version @ VERSION..) => Err(Box::new(ReadErrorKind::NewerVersion(version))),
+                _ => Err(damaged("its format version is malformed")),
             },
             key::EVENT => self.event_site(head).map(Some),
             key::CONTEXT => {
@@ -290,6 +313,7 @@ impl Assembler {
             class::STATISTICS => return self.statistics(time),
             class::COUNTER => return self.counter(),
             class::SAMPLES => {
+                self.hold_record(counters::SAMPLES_GROWTH)?;
                 let values = self.texts(key::VALUES).find_map(counters::read_samples);
                 let values = values.filter(|values| values.iter().all(|(id, _)| id.0 < self.counters));
                 let values = values.ok_or_else(|| damaged("a counter's sample is malformed"))?;

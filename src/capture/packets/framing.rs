@@ -7,11 +7,15 @@ use std::path::Path;
 
 use super::INFO;
 use crate::capture::source::Source;
-use crate::capture::{Format, ReadError, ReadErrorKind};
-use crate::packet::{DecodeError, Decoder, Header, Packet, StreamMetadata};
+use crate::capture::{Format, ReadError, ReadErrorKind, Share};
+use crate::packet::{DecodeError, Decoder, Header, Packet, PacketKind, StreamMetadata};
 
 /// The most that the length word of a timeline packet can say.
 const LONGEST_PACKET: u32 = 16 << 20;
+/// The most memory that a byte of a timeline packet becomes while its records wait, and a byte of any other.
+const TIMELINE_GROWTH: usize = 8;
+const OTHER_GROWTH: usize = 24;
+const MEMORY_PER_BYTE: u64 = 4;
 
 /// Gives the raw packets of a capture, or of any stream that an Arm NN client has written.
 ///
@@ -28,6 +32,8 @@ pub struct PacketReader<R> {
     /// The length of the packet at the start of the source, which was the last one given out.
     pub(super) len: usize,
     pub(super) longest: u32,
+    /// For the largest packet.
+    share: Share,
 }
 
 impl PacketReader<File> {
@@ -44,11 +50,12 @@ impl<R: Read> PacketReader<R> {
     }
 
     pub(in crate::capture) fn over(source: Source<R>) -> Self {
-        PacketReader { source, decoder: Decoder::new(), len: 0, longest: LONGEST_PACKET }
+        PacketReader { share: source.budget.share(), source, decoder: Decoder::new(), len: 0, longest: LONGEST_PACKET }
     }
 
     /// The next packet and its byte offset, or `None` after the last whole one.
     pub fn read(&mut self) -> Result<Option<(u64, Packet<'_>)>, ReadError> {
+        self.source.budget.earn(self.len as u64 * MEMORY_PER_BYTE);
         self.source.consume(std::mem::take(&mut self.len));
         if self.source.offset() == 0 && self.source.format()? == Format::Compact {
             let hint = "it is compact, and has no packets until it is converted";
@@ -69,6 +76,10 @@ impl<R: Read> PacketReader<R> {
         if header.length > self.longest {
             let problem = format!("a packet claims {} bytes, and the limit is {}", header.length, self.longest);
             return Err(self.source.error(4, ReadErrorKind::Damaged(problem)));
+        }
+        let growth = if header.kind == PacketKind::Timeline { TIMELINE_GROWTH } else { OTHER_GROWTH };
+        if !self.share.hold(header.length as usize * growth) {
+            return Err(self.source.over_budget());
         }
         if !self.source.fill(Header::LEN + header.length as usize)? {
             return Ok(None);

@@ -6,7 +6,7 @@ use super::assemble::{Assembler, Whole};
 use super::framing::undecodable;
 use super::{INFO, LIVE, MAX_DATA_LENGTH, PacketReader};
 use crate::capture::source::Source;
-use crate::capture::{ReadError, ReadErrorKind};
+use crate::capture::{ReadError, ReadErrorKind, Share};
 use crate::packet::{Header, Message, MessageLayout, Packet};
 use crate::record::{Mender, Record};
 
@@ -18,15 +18,17 @@ pub(in crate::capture) struct Reader<R> {
     assembler: Assembler,
     /// Joins the activations of a live link.
     mender: Mender,
+    share: Share,
 }
 
 impl<R: Read> Reader<R> {
     pub(in crate::capture) fn new(source: Source<R>) -> Self {
         Reader {
+            assembler: Assembler::new(&source.budget),
+            share: source.budget.share(),
             packets: PacketReader::over(source),
             at: 0,
             layout: MessageLayout::DEFAULT,
-            assembler: Assembler::default(),
             mender: Mender::default(),
         }
     }
@@ -66,6 +68,9 @@ impl<R: Read> Reader<R> {
     /// `false` at the end.
     fn next_packet(&mut self) -> Result<bool, ReadError> {
         self.at = usize::MAX;
+        if !self.share.hold(self.mender.bytes() + self.assembler.bytes()) {
+            return Err(self.packets.source.over_budget());
+        }
         if self.assembler.has_finished() && self.packets.source.fill(self.packets.len + 1)? {
             let problem = "more follows its end mark; were two files joined?";
             return Err(self.packets.source.error(self.packets.len, ReadErrorKind::Damaged(problem.into())));

@@ -50,3 +50,44 @@ fn check_answers(mut output: &[u8], listed: &mut usize) -> usize {
     }
     answers
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::packet::PeriodicSelection;
+
+    fn select(period_us: u32, uids: Vec<u16>) -> Packet<'static> {
+        Packet::PeriodicSelection(Some(PeriodicSelection { period_us, uids }))
+    }
+
+    fn encoded(commands: &[Packet<'_>]) -> Vec<u8> {
+        commands.iter().flat_map(|command| command.to_vec(ByteOrder::Little).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_first_directory_comes_before_an_echo_even_if_another_is_asked_for() {
+        let bytes = encoded(&[Packet::ConnectionAck, Packet::RequestCounterDirectory, select(1, vec![0])]);
+        // Both directories, the echo and a sample.
+        assert_eq!(Client::check_commands(&bytes), 4);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_commands_with_any_damage_get_sound_answers(
+            commands in prop::collection::vec((0..5usize, 0..20_000u32, prop::collection::vec(0..16u16, 0..5)), 1..20),
+            changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..3),
+        ) {
+            use Packet::{ActivateTimeline, ConnectionAck, DeactivateTimeline, RequestCounterDirectory};
+            let command = |(kind, period_us, uids): (usize, _, _)| {
+                [ConnectionAck, RequestCounterDirectory, ActivateTimeline, DeactivateTimeline, select(period_us, uids)][kind].clone()
+            };
+            let mut bytes = encoded(&Vec::from_iter(commands.into_iter().map(command)));
+            changes.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            Client::check_commands(&bytes);
+        }
+    }
+}

@@ -10,12 +10,14 @@ use super::dialogue::Dialogue;
 use super::file::Capture;
 use super::socket::Stream;
 use super::{Builder, Notice, Program, lock};
-use crate::capture::Reader;
+use crate::capture::{Budget, Reader};
 use crate::packet::StreamMetadata;
 use crate::record::{FieldWriter, Record};
 use crate::stats::{Replay, Snapshot};
 
 const LONGEST_NAME: usize = 256;
+/// A budget grows with the bytes that come, and a connection has no end of those.
+const MOST_MEMORY: u64 = 1 << 30;
 
 /// The atomics are relaxed: each is one value on its own.
 pub(super) struct Connection {
@@ -27,6 +29,7 @@ pub(super) struct Connection {
     /// The metadata has only ASCII. Our own programs give their real name later.
     name: OnceLock<String>,
     bytes: AtomicU64,
+    budget: Budget,
     /// Until the connection ends.
     replay: Mutex<Option<Replay>>,
     is_over: AtomicBool,
@@ -34,6 +37,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(id: u64, stream: Stream) -> Connection {
+        let budget = Budget::up_to(MOST_MEMORY);
         Connection {
             id,
             stream,
@@ -41,7 +45,8 @@ impl Connection {
             program: OnceLock::new(),
             name: OnceLock::new(),
             bytes: AtomicU64::new(0),
-            replay: Mutex::new(Some(Replay::new())),
+            replay: Mutex::new(Some(Replay::new().with_budget(&budget))),
+            budget,
             is_over: AtomicBool::new(false),
         }
     }
@@ -91,7 +96,7 @@ impl Connection {
 
     /// Reads to the end, or to the first thing that is wrong.
     fn follow(&self, bytes: impl Read) -> Option<Notice> {
-        let mut reader = Reader::new(bytes).without_delay();
+        let mut reader = Reader::new(bytes).with_budget(&self.budget).without_delay();
         let error = loop {
             match reader.read() {
                 Ok(Some(record)) => {

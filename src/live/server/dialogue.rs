@@ -12,7 +12,8 @@ use crate::packet::{CounterDirectory, Decoder, Header, Packet, PacketKind, Perio
 
 /// Arm NN's has 179 bytes. This bounds what a connection holds before it is a program's.
 const LONGEST_METADATA: u32 = 64 << 10;
-const LONGEST_DIRECTORY: u32 = 16 << 20;
+/// Ours have 512 KiB at most. Decoded, one can be twenty times its size.
+const LONGEST_DIRECTORY: u32 = 2 << 20;
 
 pub(super) struct Dialogue {
     period_us: u32,

@@ -115,7 +115,7 @@ enum Repeats {
 pub(crate) struct Frame<T> {
     pub(crate) call: CallId,
     pub(crate) extra: T,
-    section: SectionId,
+    pub(crate) section: SectionId,
     repeats: Repeats,
     /// A bit for each section from here down, by its id modulo 64, so that few entries have to search for recursion.
     sections: u64,

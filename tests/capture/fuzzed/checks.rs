@@ -1,6 +1,6 @@
 //! What must hold for any bytes. The targets in `fuzz/` run these too.
 
-use tracing_timeline::capture::{Format, Reader, Writer};
+use tracing_timeline::capture::{Budget, Format, Reader, Writer};
 use tracing_timeline::packet::{ByteOrder, Decoder, Header, Packet};
 use tracing_timeline::record::{Record, Sink};
 use tracing_timeline::stats::{Breakdown, Grouping, Replay, Report};
@@ -41,9 +41,11 @@ fn encodes_stably(packet: &Packet<'_>, decoder: &Decoder) {
 
 /// Does with a capture what the commands do. Gives the number of records, and whether there was no error.
 pub fn capture(bytes: &[u8]) -> (usize, bool) {
-    let (mut replay, mut breakdown) = (Replay::new(), Breakdown::new(Some(Grouping::Tag)));
+    let budget = Budget::new();
+    let mut replay = Replay::new().with_budget(&budget);
+    let mut breakdown = Breakdown::new(Some(Grouping::Tag)).with_budget(&budget);
     let mut writers = [Format::Packets, Format::Compact].map(|format| Some(Writer::new(std::io::sink(), format)));
-    let (mut reader, mut records, mut is_sound) = (Reader::new(bytes), 0, true);
+    let (mut reader, mut records, mut is_sound) = (Reader::new(bytes).with_budget(&budget), 0, true);
     let mut take = |record: &Record<'_>| {
         records += 1;
         replay.add(record);

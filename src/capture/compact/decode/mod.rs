@@ -7,11 +7,14 @@ use std::sync::Arc;
 
 use super::declarations::take_u32;
 use super::{Context, flag, op};
-use crate::capture::{Declaration, MOST_DECLARATIONS};
+use crate::capture::{Budget, Declaration, MOST_DECLARATIONS, Share};
 use crate::record::varint::{take, take_bytes, unzigzag};
 use crate::record::{
     CallId, CounterId, EventId, Fields, Figures, Parent, Reading, Record, SectionId, ThreadId, Timestamp,
 };
+
+/// The reader looks at its budget between two runs.
+const LONGEST_RUN: usize = 4096;
 
 pub(super) enum Decoded {
     /// Without its fields, which [`Decoder::complete`] adds.
@@ -55,13 +58,24 @@ struct State {
     events: u32,
     counters: u32,
     keys: Vec<Arc<str>>,
-    /// An id that was used and not declared, after a gap. Stand-ins are declared up to it, and the operation tried again.
-    missing: Option<Missing>,
+    /// How many of a kind an operation needs, where fewer are declared. After a gap, stand-ins are declared for the
+    /// rest, and the operation is tried again.
+    missing: Option<(Missing, usize)>,
     figures: Vec<(SectionId, Figures)>,
     readings: Vec<(CounterId, Reading)>,
     /// The bytes of both.
     figures_size: usize,
     declaration: Option<Declaration>,
+    shares: Shares,
+}
+
+#[derive(Default)]
+struct Shares {
+    keys: Share,
+    contexts: Share,
+    figures: Share,
+    /// The largest sample, or list of events.
+    list: Share,
 }
 
 #[derive(Clone, Copy)]
@@ -73,9 +87,18 @@ enum Missing {
 }
 
 impl Decoder {
+    pub(super) fn new(budget: &Budget) -> Decoder {
+        let [keys, contexts, figures, list] = [(); 4].map(|()| budget.share());
+        Decoder {
+            state: State { shares: Shares { keys, contexts, figures, list }, ..State::default() },
+            ..Decoder::default()
+        }
+    }
+
     /// Starts on a new block. `expand` fills the buffer, and gives the length.
     pub(super) fn load(&mut self, len: usize, expand: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
         self.columns = Default::default();
+        self.content.reserve_exact(len.saturating_sub(self.content.len()));
         self.content.resize(len, 0);
         expand(&mut self.content).filter(|&expanded| expanded == len)?;
         let mut rest = &self.content[..];
@@ -115,6 +138,9 @@ impl Decoder {
 
     /// Takes one operation. `None` if it is malformed. With `has_gap`, declarations may be missing.
     pub(super) fn next(&mut self, has_gap: bool) -> Option<Decoded> {
+        if let Some((kind, needed)) = self.state.missing {
+            return has_gap.then(|| self.state.stand_in(kind, needed))?;
+        }
         let mut left = Columns::of(&self.content, &self.columns);
         let Some(&first) = left.ops.split_off_first() else {
             return (left.times.is_empty() && left.fields.is_empty()).then_some(Decoded::EndOfBlock);
@@ -125,7 +151,7 @@ impl Decoder {
             self.state.operation(first, &mut left, |record, _| Decoded::Record(record))
         };
         if decoded.is_none() {
-            return self.state.missing.take().filter(|_| has_gap).and_then(|missing| self.state.stand_in(missing));
+            return self.state.missing.map(|_| Decoded::Nothing);
         }
         left.store(&mut self.columns);
         decoded
@@ -135,7 +161,9 @@ impl Decoder {
     #[inline(always)]
     pub(super) fn run<E>(&mut self, mut give: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
         let (mut left, mut result) = (Columns::of(&self.content, &self.columns), Ok(()));
+        let mut turns = 0..LONGEST_RUN;
         while result.is_ok()
+            && turns.next().is_some()
             && let Some((&first, ops)) = left.ops.split_first().filter(|(first, _)| *first & 15 <= op::ADD)
         {
             let mut after = Columns { ops, ..left };
@@ -249,7 +277,7 @@ impl State {
     #[inline(always)]
     fn require(&mut self, needed: usize, declared: usize, kind: Missing) -> Option<()> {
         if needed > declared {
-            self.missing = (needed <= MOST_DECLARATIONS).then_some(kind);
+            self.missing = (needed <= MOST_DECLARATIONS).then_some((kind, needed));
             return None;
         }
         Some(())
@@ -268,10 +296,10 @@ impl State {
     #[inline(always)]
     fn take_fields<'a>(&mut self, has_any: bool, left: &mut Columns<'a>) -> Option<&'a [u8]> {
         let all = if has_any { take_bytes(&mut left.fields)? } else { &[] };
-        let mut bytes = all;
+        let (mut bytes, mut needed) = (all, 0);
         while !bytes.is_empty() {
-            self.require(Fields::take(&mut bytes)?.0.saturating_add(1), self.keys.len(), Missing::Key)?;
+            needed = Fields::take(&mut bytes)?.0.saturating_add(1).max(needed);
         }
-        Some(all)
+        self.require(needed, self.keys.len(), Missing::Key).map(|()| all)
     }
 }

@@ -5,7 +5,7 @@ use crate::capture::compact::declarations::{
     take_event_site, take_figures, take_option, take_process, take_section, take_string, take_u32,
 };
 use crate::capture::compact::{Context, op};
-use crate::capture::{Declaration, LONGEST_RECORD, MOST_DECLARATIONS, counters};
+use crate::capture::{Declaration, MOST_DECLARATIONS, counters, key_size};
 use crate::record::varint::{take, take_text};
 use crate::record::{
     CallId, Callsite, Counter, CounterId, CounterKind, EventId, EventSite, EventType, Figures, Reading, Record,
@@ -17,7 +17,14 @@ const UNKNOWN: &str = "(lost)";
 
 impl State {
     #[cold]
-    pub(super) fn stand_in(&mut self, missing: Missing) -> Option<Decoded> {
+    pub(super) fn stand_in(&mut self, missing: Missing, needed: usize) -> Option<Decoded> {
+        let declared = match missing {
+            Missing::Section => self.sections as usize,
+            Missing::Event => self.events as usize,
+            Missing::Counter => self.counters as usize,
+            Missing::Key => self.keys.len(),
+        };
+        self.missing = (declared + 1 < needed).then_some((missing, needed));
         let callsite = |line| Callsite { line: Some(line), ..Callsite::new(UNKNOWN, "", EventType::Default) };
         let (section, event) = (SectionId(self.sections), EventId(self.events));
         match missing {
@@ -34,11 +41,18 @@ impl State {
                 let name = format!("{UNKNOWN} {}", self.counters);
                 self.declare(Declaration::Counter(Counter::new(CounterId(self.counters), name, CounterKind::Gauge)))
             }
-            Missing::Key => {
-                self.keys.push(format!("{UNKNOWN} {}", self.keys.len()).into());
-                Some(Decoded::Nothing)
-            }
+            Missing::Key => self.add_key(&format!("{UNKNOWN} {declared}")).map(|()| Decoded::Nothing),
         }
+    }
+
+    fn add_key(&mut self, name: &str) -> Option<()> {
+        self.shares.keys.grow(key_size(name)).then(|| self.keys.push(name.into()))
+    }
+
+    /// For more of the next statistics, which are in vectors that double.
+    fn hold_figures(&mut self, bytes: usize) -> Option<()> {
+        self.figures_size += 2 * bytes;
+        self.shares.figures.hold(self.figures_size).then_some(())
     }
 
     /// One that is declared already is passed over: each block repeats those of the block before.
@@ -68,6 +82,7 @@ impl State {
         match first {
             op::SWITCH => self.switch(usize::try_from(take(ops)?).ok()?)?,
             op::NEW_THREAD => {
+                self.shares.contexts.hold(2 * size_of_val(&self.contexts[..])).then_some(())?;
                 self.contexts.push(Context {
                     thread: take_u32(ops).filter(|_| self.contexts.len() < MOST_DECLARATIONS)?,
                     ..Context::default()
@@ -81,9 +96,9 @@ impl State {
             op::READING => {
                 let (counter, reading) = counters::read_reading(take_text(ops)?)?;
                 self.counter(counter)?;
-                self.figures_size +=
-                    size_of::<Reading>() + 32 * reading.histogram.as_ref().map_or(0, |all| all.buckets.len());
-                self.readings.push(Some((counter, reading)).filter(|_| self.figures_size <= LONGEST_RECORD)?);
+                let tree = reading.histogram.as_ref().map_or(0, |all| 128 + 16 * all.buckets.len());
+                self.hold_figures(size_of::<(CounterId, Reading)>() + tree)?;
+                self.readings.push((counter, reading));
             }
             op::REMOTE_PARENT => {
                 let (call, context) = (CallId(take(ops)?), TraceContext::from_text(take_text(ops)?)?);
@@ -92,16 +107,18 @@ impl State {
             }
             op::KEY => {
                 let (index, name) =
-                    (take_u32(ops).filter(|&index| (index as usize) < MOST_DECLARATIONS)? as usize, take_string(ops)?);
+                    (take_u32(ops).filter(|&index| (index as usize) < MOST_DECLARATIONS)? as usize, take_text(ops)?);
                 self.require(index, self.keys.len(), Missing::Key)?;
-                self.keys.extend((index == self.keys.len()).then(|| name.into()));
+                if index == self.keys.len() {
+                    self.add_key(name)?;
+                }
             }
             op::FIGURES => {
                 let (section, figures) = take_figures(ops)?;
                 self.section(section.0)?;
-                self.figures_size += size_of::<Figures>()
-                    + size_of::<(u16, u64)>() * (figures.wall.buckets.len() + figures.interval.buckets.len());
-                self.figures.push(Some((section, figures)).filter(|_| self.figures_size <= LONGEST_RECORD)?);
+                let buckets = figures.wall.buckets.len() + figures.interval.buckets.len();
+                self.hold_figures(size_of::<(SectionId, Figures)>() + size_of::<(u16, u64)>() * (buckets + 4))?;
+                self.figures.push((section, figures));
             }
             op::FOLLOWS if self.has_process => {
                 let call = take_delta(ops, self.context.named)?;
@@ -143,17 +160,21 @@ impl State {
             op::WATERMARK => Decoded::Record(Record::Watermark { time }),
             op::FINISH => Decoded::Record(Record::Finish { time }),
             op::SAMPLES => {
-                let values = counters::read_samples(take_text(ops)?)?;
-                values.iter().try_for_each(|&(id, _)| self.counter(id))?;
+                let text =
+                    take_text(ops).filter(|text| self.shares.list.hold(text.len() * counters::SAMPLES_GROWTH))?;
+                let values = counters::read_samples(text)?;
+                values.iter().map(|&(id, _)| id).max().map_or(Some(()), |last| self.counter(last))?;
                 self.declare(Declaration::Samples(time, values))?
             }
             op::STATISTICS => {
                 let (sequence, is_final, lost_records, expected) =
                     (take(ops)?, take(ops)? == 1, take(ops)?, take(ops)?);
-                let events = (0..take_u32(ops).filter(|&count| count as usize <= MOST_DECLARATIONS)?)
-                    .map(|_| Some((self.event(take_u32(ops)?)?, take(ops)?)));
-                let (events, sections) = (events.collect::<Option<_>>()?, std::mem::take(&mut self.figures));
-                let counters = std::mem::take(&mut self.readings);
+                let count = take_u32(ops).map(|count| count as usize).filter(|&count| count <= MOST_DECLARATIONS)?;
+                self.shares.list.hold(2 * count * size_of::<(EventId, u64)>()).then_some(())?;
+                let events = (0..count).map(|_| Some((EventId(take_u32(ops)?), take(ops)?)));
+                let events: Vec<(EventId, u64)> = events.collect::<Option<_>>()?;
+                events.iter().map(|&(id, _)| id).max().map_or(Some(()), |last| self.event(last.0).map(drop))?;
+                let (sections, counters) = (std::mem::take(&mut self.figures), std::mem::take(&mut self.readings));
                 self.figures_size = 0;
                 if (sections.len() + counters.len()) as u64 == expected {
                     self.declare(Declaration::Statistics(Statistics {
