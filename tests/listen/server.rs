@@ -8,7 +8,7 @@ use tracing_timeline::live::server::{Builder, Notice, Program, Server};
 use tracing_timeline::packet::*;
 use tracing_timeline::stats::Run;
 
-use crate::builder::{Markers, OF_20_02, two_inferences};
+use crate::builder::{Markers, OF_20_02, Stream, two_inferences};
 use crate::{CAPTURES, calls, replay, stream};
 
 /// Only a failing test waits this long.
@@ -195,6 +195,22 @@ fn silent_slow_and_nonsensical_clients_harm_no_other() {
         matches!(&last, Some(Notice::Ended { run, error: None, .. }) if calls(run) == 6 && !run.complete),
         "{last:?}"
     );
+}
+
+#[test]
+fn each_connection_has_a_budget_of_its_own() {
+    let server = start(Server::builder());
+    let (bytes, mut greedy) = (stream("basic"), Stream::new());
+    let mut modest = connect(&server, &bytes[..7000]);
+    (0..20).for_each(|number| greedy.directory(0xffff_0000, &format!("all_cores_{number}"), false));
+    let _greedy = connect(&server, &greedy.finish());
+    let error = ended(&server).2.unwrap();
+    assert!(error.ends_with("it would take more than 208 MiB of memory"), "{error}");
+
+    modest.write_all(&bytes[7000..]).unwrap();
+    answers(modest);
+    let (_, run, error) = ended(&server);
+    assert_eq!((calls(&run), error), (18, None));
 }
 
 #[test]

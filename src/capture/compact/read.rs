@@ -51,7 +51,7 @@ impl<R: Read> Reader<R> {
     /// Gives out as many records as need none of the care of `read`, which may be none.
     #[inline(always)]
     pub(in crate::capture) fn run<E>(&mut self, mut give: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
-        if self.mender.has_gap() {
+        if self.mender.has_gap() || self.has_finished {
             return Ok(());
         }
         self.decoder.run(
@@ -72,6 +72,9 @@ impl<R: Read> Reader<R> {
                 return Ok(Some(self.decoder.complete(record)));
             }
             match self.decoder.next(self.mender.has_gap()) {
+                Some(Decoded::Record(_) | Decoded::Declaration) if self.has_finished => {
+                    return Err(self.damaged("a record follows its end mark"));
+                }
                 Some(Decoded::Record(record)) => {
                     self.has_finished |= matches!(record, Record::Finish { .. });
                     if !self.mender.has_gap() {

@@ -304,10 +304,10 @@ impl Assembler {
             END_OF_LIFE if is_thread => Record::ThreadEnd { thread, time },
             _ if head != PROCESS => return Err(damaged("an event belongs to no call, thread or process")),
             START_OF_LIFE => return self.process(time),
-            END_OF_LIFE => {
-                self.has_finished = true;
-                Record::Finish { time }
+            END_OF_LIFE if std::mem::replace(&mut self.has_finished, true) => {
+                return Err(damaged("it has two end marks"));
             }
+            END_OF_LIFE => Record::Finish { time },
             class::LOST => Record::Lost { time, total: self.required(key::LOST)? },
             class::WATERMARK => Record::Watermark { time },
             class::STATISTICS => return self.statistics(time),

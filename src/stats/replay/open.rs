@@ -109,13 +109,12 @@ impl KeptFields {
         share: &mut Share,
     ) -> Vec<OpenCall> {
         let mut oldest = BinaryHeap::new();
-        for (id, open) in calls.iter() {
+        for (id, open) in calls.into_entries() {
             oldest.push((open.call.begin.min(now.0), id, open.call.section, open.thread, open.fields.0));
             if oldest.len() > MOST_LISTED {
                 oldest.pop();
             }
         }
-        drop(calls);
         share.release();
         let listed = oldest.into_sorted_vec().into_iter().map_while(|(begin, call, section, thread, place)| {
             let (section, bytes) = (catalog.section(section)?, self.buffers.get(place as usize));

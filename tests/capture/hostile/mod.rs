@@ -216,6 +216,15 @@ fn packets_that_claim_or_repeat_too_much() {
     expect("a label link does not follow its label", &ALL, &[start, &packet].concat());
 }
 
+/// In packets, each would be followed by what is left of the counter, 32 bits at a time.
+#[test]
+fn many_end_marks() {
+    let mut craft = Craft::new();
+    craft.op(&[&[0xbf], &text("id 0\nname c\ncategory c\ndescription \nkind monotonic_counter\nmultiplier 1")]);
+    craft.timed(&[&[0xcf], &text(format!("0 {}", i128::MAX))]).repeat(100_000, |it, _| it.timed(&[&[0xaf]]));
+    expect("a record follows its end mark", &ALL, &craft.finish());
+}
+
 #[test]
 fn the_limit_can_be_lifted() {
     let bytes = Craft::new().counter(0, &"n".repeat(14 << 20), "").finish();
