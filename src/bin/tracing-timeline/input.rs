@@ -5,12 +5,18 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use tracing_timeline::capture::{Format, Joiner, Reader};
+use tracing_timeline::capture::{Budget, Format, Joiner, ReadErrorKind, Reader};
 use tracing_timeline::record::Record;
 
 use crate::progress::Progress;
 
 pub const STARTS_LATE: &str = "timeline starts in the middle of its run, and lacks the calls that ended before";
+const UNLIMITED: &str = "TRACING_TIMELINE_READ_UNLIMITED";
+
+/// For one reading of one run.
+pub fn budget() -> Budget {
+    if std::env::var_os(UNLIMITED).is_some_and(|value| value == "1") { Budget::unlimited() } else { Budget::new() }
+}
 
 /// How the reading of a capture went.
 #[derive(Default)]
@@ -59,15 +65,33 @@ impl<'a> Input<'a> {
 
     /// Gives `take` every record that can be read, with a progress bar if that takes long. Only `take` can make it fail.
     #[inline(always)]
-    pub fn each_record<E>(self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
-        if self.0.len() == 1 { self.each_record_of_file(take) } else { self.each_record_of_parts(&mut take) }
+    pub fn each_record<E>(self, take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+        self.each_record_within(&budget(), take)
+    }
+
+    /// The same where `take` charges the budget too.
+    #[inline(always)]
+    pub fn each_record_within<E>(
+        self,
+        budget: &Budget,
+        mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Ending, E> {
+        if self.0.len() == 1 {
+            self.each_record_of_file(budget, take)
+        } else {
+            self.each_record_of_parts(budget, &mut take)
+        }
     }
 
     /// A part that is cut short matters only if it is the last. Elsewhere the gap is counted as lost.
-    fn each_record_of_parts<E>(self, mut take: &mut dyn FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+    fn each_record_of_parts<E>(
+        self,
+        budget: &Budget,
+        mut take: &mut dyn FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Ending, E> {
         let (mut joiner, mut all) = (Joiner::default(), Ending { was_read_through: true, ..Ending::default() });
         for part in self.0.chunks(1) {
-            let ending = Input(part).each_record_of_file(|record| joiner.add(record, &mut take))?;
+            let ending = Input(part).each_record_of_file(budget, |record| joiner.add(record, &mut take))?;
             all.was_read_through &= ending.was_read_through;
             (all.error, all.warning) = (all.error.or(ending.error), ending.warning);
         }
@@ -75,9 +99,13 @@ impl<'a> Input<'a> {
     }
 
     #[inline(always)]
-    fn each_record_of_file<E>(self, take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Ending, E> {
+    fn each_record_of_file<E>(
+        self,
+        budget: &Budget,
+        take: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Ending, E> {
         match self.open() {
-            Ok(bytes) => self.each_record_of(Progress::new(bytes, self, self.size()), take),
+            Ok(bytes) => self.read(Reader::new(Progress::new(bytes, self, self.size())).with_budget(budget), take),
             Err(error) => Ok(Ending { error: Some(error), ..Ending::default() }),
         }
     }
@@ -87,9 +115,17 @@ impl<'a> Input<'a> {
     pub fn each_record_of<E>(
         self,
         bytes: impl Read,
+        take: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<Ending, E> {
+        self.read(Reader::new(bytes).with_budget(&budget()), take)
+    }
+
+    #[inline(always)]
+    fn read<E>(
+        self,
+        mut reader: Reader<impl Read>,
         mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Ending, E> {
-        let mut reader = Reader::new(bytes);
         let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));
         while let Err(error) = reader.try_for_each(
             #[inline(always)]
@@ -102,6 +138,9 @@ impl<'a> Input<'a> {
             errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
         }
         let error = match errors {
+            (Some(error), _) if matches!(error.kind(), ReadErrorKind::OverBudget(_)) => {
+                Some(self.error(format_args!("{error}; if you trust it, set {UNLIMITED}=1")))
+            }
             (Some(error), 1) => Some(self.error(error)),
             (Some(error), count) => Some(self.error(format_args!("{error} (one of {count} damaged places)"))),
             (None, _) => (!has_records).then(|| self.too_short(reader.offset())),

@@ -118,7 +118,7 @@ fn large_statistics_and_samples() {
     expect(MEMORY, &ALL, &all(1000));
     expect(MEMORY, &REPORT, &all(200));
     expect(READS, &["report --format json --section s"], &all(100));
-    let readings = Craft::new().counter(0, "c", "").repeat(600_000, |it, _| it.op(&[b"\xdf\x030 0"])).finish();
+    let readings = Craft::new().counter(0, "c", "").repeat(1_000_000, |it, _| it.op(&[b"\xdf\x030 0"])).finish();
     expect(MEMORY, &REPORT, &readings);
     expect(MEMORY, &ALL, &Craft::new().counter(0, "c", "").timed(&[&[0xcf], &text("0 0 ".repeat(7 << 20))]).finish());
 }

@@ -15,7 +15,7 @@ use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report,
 
 pub use text::{escape_markdown, markdown_table, screen, wrap};
 
-use crate::input::Input;
+use crate::input::{Input, budget};
 use crate::{Failure, tell};
 
 const EXAMPLES: &str = "\
@@ -148,8 +148,11 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 fn replay(input: Input<'_>, grouping: Option<Grouping>, errors: &mut Vec<String>) -> Option<(Run, Breakdown)> {
-    let (mut replay, mut breakdown) = (Replay::new(), Breakdown::new(grouping));
-    let Ok(ending) = input.each_record(
+    let budget = budget();
+    let (mut replay, mut breakdown) =
+        (Replay::new().with_budget(&budget), Breakdown::new(grouping).with_budget(&budget));
+    let Ok(ending) = input.each_record_within(
+        &budget,
         #[inline(always)]
         |record| {
             replay.add(record);

@@ -70,9 +70,9 @@ impl Listener {
             Address::Unix(path) => {
                 unix::bind(path).and_then(|(listener, file)| over(address.clone(), listener, Some(file)))
             }
-            #[cfg(target_os = "linux")]
+            #[cfg(unix)]
             Address::Gatord => over(Address::Gatord, UnixListener::bind_addr(&Address::gatord_socket()?)?, None),
-            #[cfg(not(target_os = "linux"))]
+            #[cfg(not(unix))]
             _ => Err(io::Error::new(io::ErrorKind::Unsupported, "this system has no such sockets; give a port")),
         }
     }
