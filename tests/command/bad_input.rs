@@ -36,7 +36,7 @@ fn what_is_no_capture_gets_one_line() {
         refusal(&folder.path().join("file"))
     };
     assert!(refusal(&folder.path().join("missing")).contains("os error 2"));
-    assert!(refusal(folder.path()).contains("os error"));
+    assert!(refusal(folder.path()).contains("no .timeline or .timelinez file"));
     assert!(file(b"").starts_with("at byte offset 0: it is empty"));
     assert!(file(b"{\"traceEvents\": []}").starts_with("at byte offset 0: not a tracing-timeline capture"));
     assert!(file(&[0; 4096]).starts_with("at byte offset 8: not a tracing-timeline capture"));
