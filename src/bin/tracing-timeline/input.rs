@@ -11,11 +11,15 @@ use tracing_timeline::record::Record;
 use crate::progress::Progress;
 
 pub const STARTS_LATE: &str = "timeline starts in the middle of its run, and lacks the calls that ended before";
-const UNLIMITED: &str = "TRACING_TIMELINE_READ_UNLIMITED";
+pub const UNLIMITED: &str = "TRACING_TIMELINE_READ_UNLIMITED";
 
 /// For one reading of one run.
 pub fn budget() -> Budget {
-    if std::env::var_os(UNLIMITED).is_some_and(|value| value == "1") { Budget::unlimited() } else { Budget::new() }
+    if is_unlimited() { Budget::unlimited() } else { Budget::new() }
+}
+
+pub fn is_unlimited() -> bool {
+    std::env::var_os(UNLIMITED).is_some_and(|value| value == "1")
 }
 
 /// How the reading of a capture went.

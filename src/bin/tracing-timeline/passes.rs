@@ -7,7 +7,7 @@ use tracing_timeline::analysis::{Records, Selection};
 use tracing_timeline::capture::{Format, Writer};
 use tracing_timeline::record::{Record, Sink};
 
-use crate::input::{Ending, Input, STARTS_LATE};
+use crate::input::{Ending, Input, STARTS_LATE, UNLIMITED, is_unlimited};
 use crate::progress::Progress;
 use crate::select::Select;
 use crate::{Failure, tell};
@@ -29,15 +29,27 @@ pub struct Passes<'a> {
     pub ending: Ending,
 }
 
-/// Notes whether any call comes by.
-struct Watch<'a>(&'a mut dyn Sink, &'a mut bool);
+/// Each takes up to some hundred bytes in a question or a format, and a tiny file can have any number.
+const MOST_OPEN_CALLS: u64 = 2_000_000;
+
+/// Notes whether any call comes by, and counts how many more may be open.
+struct Watch<'a>(&'a mut dyn Sink, &'a mut bool, u64);
 
 impl Sink for Watch<'_> {
     #[inline]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        *self.1 |= matches!(record, Record::Begin { .. });
+        match record {
+            Record::Begin { .. } => (*self.1, self.2) = (true, self.2.checked_sub(1).ok_or_else(too_many_open)?),
+            Record::End { .. } => self.2 = self.2.saturating_add(1),
+            _ => {}
+        }
         self.0.write(record)
     }
+}
+
+#[cold]
+fn too_many_open() -> io::Error {
+    io::Error::other(format!("more than {MOST_OPEN_CALLS} calls are open at once; if you trust it, set {UNLIMITED}=1"))
 }
 
 impl<'a> Passes<'a> {
@@ -82,7 +94,8 @@ impl<'a> Passes<'a> {
 
 impl Records for Passes<'_> {
     fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
-        let (input, mut sink) = (self.input, self.selection.apply(Watch(sink, &mut self.has_calls)));
+        let room = if is_unlimited() { u64::MAX } else { MOST_OPEN_CALLS };
+        let (input, mut sink) = (self.input, self.selection.apply(Watch(sink, &mut self.has_calls, room)));
         self.count += 1;
         if self.count == 1 {
             self.again = input.compact_file().map(Ok);

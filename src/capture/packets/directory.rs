@@ -13,8 +13,8 @@ use crate::record::{Counter, CounterGroup, CounterId, Number, Origin, Timestamp}
 const LONGEST_TEXT: usize = 200;
 /// What a record and its place in a table take at most, besides their strings, which take 8 more each.
 const RECORD_BYTES: usize = 36;
-/// What is left of deltas at the end goes out in this many more values at most, which hold 2⁴⁸.
-const MOST_LAST_VALUES: usize = 1 << 16;
+/// What is left of deltas at the end goes out in this many more values at most, which hold 2⁴⁴.
+const MOST_LAST_VALUES: usize = 1 << 12;
 
 /// What has been sent of one counter.
 #[derive(Clone, Copy, Default)]

@@ -159,6 +159,7 @@ fn a_million_open_calls_are_read_and_many_more_are_not() {
     expect(READS, &["report --by tag --format json"], &open(0, 1_000_000));
     expect(MEMORY, &REPORT, &open(0, 2_500_000));
     expect(MEMORY, &["report", "convert - --format packets"], &open(ENTERS, 1_200_000));
+    expect("more than 2000000 calls are open at once", &["convert - --format compact"], &open(0, 2_000_001));
 }
 
 #[test]
