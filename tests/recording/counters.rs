@@ -198,10 +198,11 @@ each_way! {
     fn running_out_of_uids_and_of_directory_is_reported(way) {
         let rig = way.start_with(|builder| builder.with_sample_period(ms(3_600_000)));
         let register = |n: u64| rig.guard.counter(n.to_string()).delta().map(|counter| counter.add(n));
-        assert_eq!((0..70_000).try_for_each(register), Err(CounterError::OutOfUids("65529".into())));
+        let free = 65_536 - rig.guard.snapshot().counters.len() as u64;
+        assert_eq!((0..70_000).try_for_each(register), Err(CounterError::OutOfUids(free.to_string())));
         info_span!("call").in_scope(|| info!(gauge.late = 1));
         let outcome = rig.finish();
-        assert_eq!(outcome.run.replayed.counter("65528").unwrap().value, Int(65_528));
+        assert_eq!(outcome.run.replayed.counter(&(free - 1).to_string()).unwrap().value, (free - 1).into());
         assert_eq!(outcome.live.built_in("timeline.unrecorded"), Some(1));
         if way == crate::support::Way::Layer {
             assert!(Wire::of(&outcome.path).counters().count() > 5000);
