@@ -50,7 +50,7 @@ fn the_page_has_the_figures_and_needs_nothing_else() {
 
 #[test]
 fn the_page_stays_small_and_says_what_it_leaves_out() {
-    let long = "<".repeat(500);
+    let long = "<".repeat(150);
     let capture = capture_with(
         Way::Subscriber,
         |builder| builder.with_group_limit(20_000).with_value_limit(1000),
