@@ -33,15 +33,17 @@ pub(crate) struct Hooks {
 static RECORDERS: SpinMutex<Vec<Entry>, Yield> = SpinMutex::new(Vec::new());
 
 pub(crate) fn register(intake: &Arc<Intake>, outlets: &Arc<Outlets>, hooks: Hooks) {
-    static INSTALLED: [Once; 3] = [const { Once::new() }; 3];
+    static FORK: Once = Once::new();
+    static EXIT: Once = Once::new();
+    static PANIC: Once = Once::new();
     muted(|| {
-        INSTALLED[0].call_once(|| os::at_fork([before_fork, after_fork, in_child]));
+        FORK.call_once(|| os::at_fork([before_fork, after_fork, in_child]));
         if hooks.exit {
-            INSTALLED[1].call_once(|| os::at_exit(at_exit));
+            EXIT.call_once(|| os::at_exit(at_exit));
         }
         // The hook cannot be changed during a panic.
         if (hooks.exit || hooks.panics || outlets.wants_panics()) && !std::thread::panicking() {
-            INSTALLED[2].call_once(|| {
+            PANIC.call_once(|| {
                 let theirs = std::panic::take_hook();
                 std::panic::set_hook(Box::new(move |info| at_panic(info, &*theirs)));
             });

@@ -1,7 +1,7 @@
 //! What can go wrong in building and in finishing.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,6 +62,15 @@ pub enum Error {
         /// How long it was waited for.
         timeout: Duration,
     },
+}
+
+impl Error {
+    pub(crate) fn creating(path: &Path, error: io::Error) -> Error {
+        match error.kind() {
+            io::ErrorKind::WouldBlock => Error::InUse { path: path.to_owned() },
+            _ => Error::Create { path: path.to_owned(), error },
+        }
+    }
 }
 
 /// The message, since this is what `?` in `main` and `unwrap` show.

@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use tracing_core::span::Id;
 
-use crate::builder::cannot_create;
 use crate::counters::CounterBuilder;
 use crate::intake::Intake;
 use crate::outlets::Outlets;
@@ -110,6 +109,10 @@ impl Handle {
     /// [flush timeout](crate::Builder::with_flush_timeout) at most. A collector also gets fresh metrics.
     ///
     /// Only a span that was made in the last 2 ms and not entered yet stays behind, since its Begin is not known.
+    ///
+    /// # Errors
+    ///
+    /// As [`Guard::finish`].
     pub fn flush(&self) -> Result<Summary, Error> {
         self.own_outlets()
             .map_or(Ok(Summary::default()), |outlets| outlets.flush_until(Instant::now() + outlets.timeout))
@@ -127,7 +130,7 @@ impl Handle {
         let late = |output: String| Error::Timeout { output, timeout: outlets.timeout };
         worker.flush(deadline).late.map_or(Ok(()), |output| Err(late(output)))?;
         let written = dumps.write_to(path.clone(), deadline).ok_or_else(|| late(path.display().to_string()))?;
-        written.map_err(|error| cannot_create(&path, error)).map(|()| path)
+        written.map_err(|error| Error::creating(&path, error)).map(|()| path)
     }
 
     /// What has been written and lost so far. It waits for nothing, and also tells after an output has failed.
@@ -150,6 +153,16 @@ impl fmt::Debug for Handle {
 /// Keeps the recorder going. It has the methods of its [`Handle`].
 ///
 /// Dropping it, or calling [`finish`](Guard::finish), takes the last records from every thread and completes the outputs.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// let (layer, guard) = tracing_timeline::builder().with_file("app.timelinez").build()?;
+/// // … the program …
+/// let summary = guard.finish()?;
+/// assert_eq!(summary.lost_records, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "recording ends when the guard is dropped: bind it to a name, such as `_guard`"]
 pub struct Guard {
@@ -167,9 +180,12 @@ impl Guard {
         self.handle.clone()
     }
 
-    /// Ends the recording. `Ok` says what was written and what was lost, and `Err` which output failed.
+    /// Ends the recording, and says what was written and what was lost. It waits for the
+    /// [flush timeout](crate::Builder::with_flush_timeout) at most.
     ///
-    /// It waits for the [flush timeout](crate::Builder::with_flush_timeout) at most.
+    /// # Errors
+    ///
+    /// The first output that has failed or is late. A [`Handle`] still has the [`summary`](Handle::summary).
     pub fn finish(mut self) -> Result<Summary, Error> {
         self.end(true)
     }

@@ -13,8 +13,8 @@
 //! # let folder = tempfile::tempdir()?;
 //! # std::env::set_current_dir(&folder)?;
 //! let (layer, guard) = tracing_timeline::builder()
-//!     .with_file("app.timeline") // without an output, only statistics are kept
-//!     .with_default_env()        // TRACING_TIMELINE_* may override what came before
+//!     .with_file("app.timelinez") // without an output, only statistics are kept
+//!     .with_default_env()         // TRACING_TIMELINE_* may override what came before
 //!     .build()?;
 //! tracing_subscriber::registry().with(layer).init();
 //!

@@ -45,9 +45,15 @@ pub(crate) struct Outlets {
     pub(crate) timeout: Duration,
     /// Whether the table is printed at the end.
     pub(crate) report: bool,
-    /// Whether the end has begun, whether it is over, and whether the user has heard of a timeout. Relaxed: each only
-    /// keeps something from being done twice.
-    pub(crate) once: [AtomicBool; 3],
+    pub(crate) once: Once,
+}
+
+/// Relaxed: each only keeps something from being done twice.
+#[derive(Default)]
+pub(crate) struct Once {
+    is_ending: AtomicBool,
+    has_ended: AtomicBool,
+    has_told_of_timeout: AtomicBool,
 }
 
 impl Outlets {
@@ -56,7 +62,7 @@ impl Outlets {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.once[1].load(Relaxed)
+        self.once.has_ended.load(Relaxed)
     }
 
     pub(crate) fn flush_until(&self, deadline: Instant) -> Result<Summary, Error> {
@@ -68,7 +74,7 @@ impl Outlets {
 
     /// Stops the recorder and completes the outputs. A second call only waits for the first.
     pub(crate) fn end(&self, intake: &Intake, on_purpose: bool) -> Result<Summary, Error> {
-        let (deadline, is_first) = (Instant::now() + self.timeout, !self.once[0].swap(true, Relaxed));
+        let (deadline, is_first) = (Instant::now() + self.timeout, !self.once.is_ending.swap(true, Relaxed));
         if is_first {
             intake.finish(on_purpose);
         }
@@ -82,7 +88,7 @@ impl Outlets {
         if self.report && is_first {
             let _ = writeln!(io::stderr(), "{}", intake.recorder.snapshot());
         }
-        self.once[1].store(true, Relaxed);
+        self.once.has_ended.store(true, Relaxed);
         summary
     }
 
@@ -95,7 +101,7 @@ impl Outlets {
         let dumps = self.dumps.as_ref().filter(|dumps| !is_muted() && !dumps.wait(deadline));
         if let Some(output) = late.or(dumps.map(|_| "a dump".to_owned())) {
             let error = Error::Timeout { output, timeout: self.timeout };
-            if !self.once[2].swap(true, Relaxed) {
+            if !self.once.has_told_of_timeout.swap(true, Relaxed) {
                 self.notifier.tell(&error);
             }
             return Err(error);

@@ -1,17 +1,39 @@
 //! The `TRACING_TIMELINE_*` variables.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
-use std::time::Duration;
 
 use super::Builder;
-use super::flight::{self, FlightSettings};
+use super::flight::FlightSettings;
+use super::values::{Parsed, count, event_types, file_size, flight_size, labels, list, or_off, size, switch, time};
 use crate::Error;
-use crate::record::{EventMask, EventType};
 
 const PREFIX: &str = "TRACING_TIMELINE_";
+/// How those variables start that only the readers, or only a build with the feature `otlp`, would ask for.
+const ASKED_ELSEWHERE: [&str; 2] = ["TRACING_TIMELINE_READ_UNLIMITED", "TRACING_TIMELINE_OTLP_"];
 
 impl Builder {
-    pub(super) fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
+    /// Lets the environment override what came before: each `with_x` but the sink, the notices and the clock has a variable
+    /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds. If there is
+    /// an export to OpenTelemetry, the `OTEL_*` variables override its options too.
+    ///
+    /// A variable with that prefix which is not known gets a [notice](Builder::with_notices). It is no error, since it
+    /// may be meant for a program with a later version of this crate.
+    pub fn with_default_env(self) -> Self {
+        let asked = RefCell::new(Vec::new());
+        let mut builder = self.with_variables(|name| {
+            asked.borrow_mut().push(name.to_owned());
+            std::env::var_os(name)
+        });
+        let (asked, elsewhere) = (asked.into_inner(), &ASKED_ELSEWHERE[..if cfg!(feature = "otlp") { 1 } else { 2 }]);
+        let is_known = |name: &String| asked.contains(name) || elsewhere.iter().any(|start| name.starts_with(start));
+        let set = std::env::vars_os().filter(|(_, value)| !value.is_empty());
+        let names = set.filter_map(|(name, _)| name.into_string().ok());
+        builder.unknown_variables = names.filter(|name| name.starts_with(PREFIX) && !is_known(name)).collect();
+        builder
+    }
+
+    fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
         let path = |name: &str| get(&format!("{PREFIX}{name}")).filter(|path| !path.is_empty());
         self = path("FILE").into_iter().fold(self, Builder::with_file);
         self = path("DUMP_FILE").into_iter().fold(self, Builder::with_dump_file);
@@ -74,8 +96,6 @@ pub(super) struct Variables<'a> {
     pub(super) get: &'a dyn Fn(&str) -> Option<OsString>,
 }
 
-pub(super) type Parsed<T> = Result<T, &'static str>;
-
 impl Variables<'_> {
     #[cfg(not(feature = "otlp"))]
     fn apply_otlp(mut self) -> Self {
@@ -113,77 +133,10 @@ impl Variables<'_> {
     }
 }
 
-pub(super) fn switch(text: &str) -> Parsed<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "on" | "yes" => Ok(true),
-        "0" | "false" | "off" | "no" => Ok(false),
-        _ => Err("write 1 or 0, true or false, on or off, yes or no"),
-    }
-}
-
-/// `None` for a switch that is off.
-fn or_off<T>(parse: fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Option<T>> {
-    move |text| if switch(text) == Ok(false) { Ok(None) } else { parse(text).map(Some) }
-}
-
-fn count(text: &str) -> Parsed<usize> {
-    text.parse().map_err(|_| "write a whole number")
-}
-
-fn flight_size(text: &str) -> Parsed<usize> {
-    if switch(text) == Ok(true) { Ok(flight::DEFAULT_BYTES) } else { size(text) }
-}
-
-fn list(text: &str) -> Parsed<Vec<String>> {
-    let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
-    Ok(names.map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()).map(str::to_owned).collect())
-}
-
-/// As `list`, for names that can have spaces in them.
-fn labels(text: &str) -> Parsed<Vec<String>> {
-    let labels = text.split([',', ';', '\n']).map(|label| label.trim().trim_matches(['"', '\'']));
-    Ok(labels.filter(|label| !label.is_empty()).map(str::to_owned).collect())
-}
-
-/// Names of types, or sums of their bits.
-fn event_types(text: &str) -> Parsed<EventMask> {
-    let bits = |word: &str| word.parse().ok().filter(|&bits| bits <= EventMask::ALL.bits()).map(EventMask::from_bits);
-    let mask = |word: &String| word.parse::<EventType>().ok().map(EventMask::from).or_else(|| bits(word));
-    let all = list(&text.replace('|', ","))?.iter().try_fold(EventMask::NONE, |all, word| Some(all | mask(word)?));
-    all.ok_or("write event types, such as default,operator_invoke, or the sum of their bits")
-}
-
-pub(super) fn size(text: &str) -> Parsed<usize> {
-    isize::try_from(file_size(text)?).map(isize::unsigned_abs).map_err(|_| "it is too large")
-}
-
-/// `k`, `m`, `g` and `t` alone are powers of 1024, as in `KiB`; `kB`, `MB`, `GB` and `TB` are powers of 1000.
-fn file_size(text: &str) -> Parsed<u64> {
-    const HINT: &str = "write a size, such as 4096, 64m or 64MiB";
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" | "ki" | "kib" => 1 << 10,
-        "m" | "mi" | "mib" => 1 << 20,
-        "g" | "gi" | "gib" => 1 << 30,
-        "t" | "ti" | "tib" => 1 << 40,
-        "kb" => 1_000,
-        "mb" => 1_000_000,
-        "gb" => 1_000_000_000,
-        "tb" => 1_000_000_000_000,
-        _ => return Err(HINT),
-    };
-    let bytes = number.parse::<f64>().map_err(|_| HINT)? * unit as f64;
-    if bytes < u64::MAX as f64 { Ok(bytes as u64) } else { Err("it is too large") }
-}
-
-pub(super) fn time(text: &str) -> Parsed<Duration> {
-    humantime::parse_duration(text).map_err(|_| "write a time with its unit, such as 100ms or 1.5 s")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::EventMask;
 
     fn with(variables: &[(&str, &str)]) -> Builder {
         let get = |name: &str| {
@@ -214,13 +167,6 @@ mod tests {
         assert_eq!((builder.file.path.unwrap().to_str(), builder.lossless), (Some("x"), false));
         assert_eq!([builder.group_by, builder.fields.hidden], [["b", "c"], ["pin", "key"]]);
         assert_eq!(builder.fields.only.unwrap(), ["n"]);
-    }
-
-    #[test]
-    fn sizes_and_times_are_read_as_people_write_them() {
-        assert_eq!(["64MiB", "64m", "64 M", "0.0625g", "67108864"].map(size), [Ok(64 << 20); 5]);
-        assert_eq!(size("2kB"), Ok(2000));
-        assert_eq!(["1500ms", "1.5 s", "1s 500ms"].map(time), [Ok(Duration::from_millis(1500)); 3]);
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! The capture file: its options, and opening it.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Builder;
@@ -69,20 +68,13 @@ impl FileOptions {
         let (path, total) = (sink::expand(pattern), self.size_limit);
         let status = Status::new(path.display(), notifier);
         if self.rotation_size.is_none() && self.rotation_interval.is_none() {
-            let file = Destination::create(&path).map_err(|error| cannot_create(&path, error))?;
+            let file = Destination::create(&path).map_err(|error| Error::creating(&path, error))?;
             return Ok(Some(Output::new(status.clone(), SingleFile::new(file, total, status))));
         }
         // The file before the current one must fit too, or each rotation would leave no history at all.
         let size = self.rotation_size.unwrap_or(total / FEWEST_FILES).min(total / 2);
         let limits = Limits { size, interval: self.rotation_interval.unwrap_or(Duration::MAX), total };
         let rotation = Numbered::new(pattern).and_then(|names| Rotation::create(names, limits));
-        Ok(Some(Output::new(status, rotation.map_err(|error| cannot_create(&path, error))?)))
-    }
-}
-
-pub(crate) fn cannot_create(path: &Path, error: io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::WouldBlock => Error::InUse { path: path.to_owned() },
-        _ => Error::Create { path: path.to_owned(), error },
+        Ok(Some(Output::new(status, rotation.map_err(|error| Error::creating(&path, error))?)))
     }
 }

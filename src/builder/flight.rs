@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Builder, cannot_create};
+use super::Builder;
 use crate::Error;
 use crate::record::Statistics;
 use crate::recorder::{Recorder, muted, spawn_unrecorded};
@@ -35,17 +35,21 @@ impl Builder {
     ///
     /// The window and each `with_dump_on_*` turn this flight recorder on too, with 16 MiB.
     ///
-    /// ```no_run
+    /// ```
     /// use std::time::Duration;
     ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # std::env::set_current_dir(&folder)?;
     /// let (layer, guard) = tracing_timeline::builder()
     ///     .with_flight_recorder(64 << 20)
-    ///     .with_dump_file("/var/tmp/app-{pid}.timelinez")
+    ///     .with_dump_file("app-{pid}.timelinez")
     ///     .with_dump_on_slow(Duration::from_millis(500))
     ///     .with_dump_sections(["request"])
     ///     .with_dump_on_panic(true)
     ///     .build()?;
-    /// # Ok::<(), tracing_timeline::Error>(())
+    ///
+    /// assert!(guard.dump("now.timelinez")?.exists());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_flight_recorder(mut self, bytes: usize) -> Self {
         self.flight.bytes = Some(bytes);
@@ -113,7 +117,7 @@ impl FlightSettings {
         let FlightSettings { bytes, window, triggers, file, interval, limit } = self;
         let pattern = file.unwrap_or_else(|| DEFAULT_FILE.into());
         let names = triggers.has_any().then(|| Numbered::new(&pattern)).transpose();
-        let names = names.map_err(|error| cannot_create(&sink::expand(&pattern), error))?;
+        let names = names.map_err(|error| Error::creating(&sink::expand(&pattern), error))?;
         let is_on = bytes.is_some() || window.is_some() || names.is_some();
         let (bytes, window) = (bytes.unwrap_or(DEFAULT_BYTES), window.unwrap_or(Duration::MAX));
         let (interval, limit) = (interval.unwrap_or(DEFAULT_INTERVAL), limit.unwrap_or(DEFAULT_LIMIT));

@@ -6,14 +6,12 @@ mod flight;
 mod live;
 #[cfg(feature = "otlp")]
 mod otlp;
-
 mod start;
+mod values;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-
-pub(crate) use file::cannot_create;
 
 use crate::endings::Hooks;
 use crate::intake::{FieldRules, Filter};
@@ -44,15 +42,17 @@ const DEFAULT_GAMMA: f64 = 0.85;
 ///
 /// With no output, only statistics are kept. A value that cannot be used is reported by [`build`](Builder::build).
 ///
-/// ```no_run
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
 /// let (layer, guard) = tracing_timeline::builder()
-///     .with_file("app-{pid}.timeline")
+///     .with_file("app-{pid}.timelinez")
 ///     .with_filter("info,my_app=trace")
 ///     .with_group_by("route")
 ///     .with_hidden_fields(["password"])
 ///     .with_default_env()
 ///     .build()?;
-/// # Ok::<(), tracing_timeline::Error>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
@@ -81,6 +81,7 @@ pub struct Builder {
     sampler: Sampler,
     report: bool,
     clock: Clock,
+    unknown_variables: Vec<String>,
     /// The first option that was refused.
     error: Option<Error>,
 }
@@ -112,6 +113,7 @@ impl Default for Builder {
             sampler: Sampler::default(),
             report: false,
             clock: Clock::default(),
+            unknown_variables: Vec::new(),
             error: None,
         }
     }
@@ -263,7 +265,7 @@ impl Builder {
     }
 
     /// Gives `listener` the lines about the outputs that would go to standard error: a failure, a timeout, a full file,
-    /// a dump. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
+    /// a dump; and of an unknown variable. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
     pub fn with_notices(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notifier = Notifier(Some(Arc::new(listener)));
         self
@@ -281,13 +283,6 @@ impl Builder {
         self
     }
 
-    /// Lets the environment override what came before: each `with_x` but the sink, the notices and the clock has a variable
-    /// `TRACING_TIMELINE_X`. An empty one counts as unset, and `TRACING_TIMELINE_HIDDEN_FIELDS` only adds. If there is
-    /// an export to OpenTelemetry, the `OTEL_*` variables override its options too.
-    pub fn with_default_env(self) -> Self {
-        self.with_variables(|name| std::env::var_os(name))
-    }
-
     fn refuse(&mut self, option: &str, problem: String) {
         self.error.get_or_insert(Error::Option { option: option.to_owned(), problem });
     }
@@ -300,6 +295,11 @@ impl Builder {
     }
 
     /// Opens the outputs and starts recording. The layer goes into a subscriber, and the guard is kept to the end.
+    ///
+    /// # Errors
+    ///
+    /// The first option or variable that cannot be used, a file that cannot be created or that another recorder has, or
+    /// a thread that cannot be started.
     pub fn build(self) -> Result<(Layer, Guard), Error> {
         let (intake, guard) = self.start()?;
         Ok((Layer::new(intake), guard))

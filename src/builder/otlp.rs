@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Builder;
-use super::env::{Parsed, Variables, size, switch, time};
+use super::env::Variables;
+use super::values::{Parsed, size, switch, time};
 use crate::Error;
 use crate::otlp::{Config, Exporter, Queue};
 use crate::recorder::Output;

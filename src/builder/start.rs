@@ -19,6 +19,9 @@ impl Builder {
             return Err(error);
         }
         let (notifier, timeout) = (self.notifier.clone(), self.flush_timeout);
+        for name in &self.unknown_variables {
+            notifier.tell(format_args!("{} is ignored, since there is no such option", name.escape_debug()));
+        }
         let mut outlets = Outlets { notifier: notifier.clone(), timeout, report: self.report, ..Outlets::default() };
         // Those that never wait for anything, and so can share the worker's thread.
         let mut prompt = Vec::new();

@@ -103,6 +103,7 @@ pub trait Profiler {
     }
 
     /// This profiler, for events of these types only.
+    #[must_use]
     fn with_mask(self, mask: impl Into<EventMask>) -> Masked<Self>
     where
         Self: Sized,

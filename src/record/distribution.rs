@@ -58,6 +58,23 @@ pub(super) fn at_rank<B, T>(
 /// The durations of a section's calls, or the intervals between them.
 ///
 /// The count, sum, minimum and maximum are exact. Percentiles are within 1%. With no samples, all are zero.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use tracing_subscriber::prelude::*;
+/// # let clock = tracing_timeline::ManualClock::new();
+/// # let (layer, guard) = tracing_timeline::builder().with_clock(clock.clone()).build()?;
+/// # let _default = tracing_subscriber::registry().with(layer).set_default();
+/// for micros in 1..=100 {
+///     tracing::info_span!("load").in_scope(|| clock.advance(Duration::from_micros(micros)));
+/// }
+///
+/// let snapshot = guard.snapshot();
+/// let wall = &snapshot.section("load").unwrap().figures.wall;
+/// assert_eq!((wall.count(), wall.max()), (100, Duration::from_micros(100)));
+/// assert!(wall.percentile(90.0).abs_diff(Duration::from_micros(90)) < Duration::from_nanos(900));
+/// # Ok::<(), tracing_timeline::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Distribution {
     pub(crate) count: u64,

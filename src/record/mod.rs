@@ -27,12 +27,11 @@ mod fields;
 mod histogram;
 mod ids;
 mod mend;
+mod sink;
 mod statistics;
 mod status;
 mod trace;
 pub(crate) mod varint;
-
-use std::io;
 
 pub(crate) use call_map::CallMap;
 pub use counter::{Counter, CounterGroup, CounterKind, Number, Origin, Reading};
@@ -46,6 +45,7 @@ pub use histogram::{Histogram, ValueBucket};
 pub(crate) use ids::long_duration;
 pub use ids::{CallId, CounterId, EventId, RunId, SectionId, ThreadId, Timestamp};
 pub(crate) use mend::Mender;
+pub use sink::Sink;
 pub use statistics::{Figures, Statistics};
 pub use status::Status;
 pub use trace::{Sampler, TraceContext, TraceContextError};
@@ -284,43 +284,4 @@ pub enum Parent {
     Call(CallId),
     /// A call whose `Begin` was lost.
     Lost,
-}
-
-/// Somewhere for records to go.
-///
-/// A sink given to [`Builder::with_sink`](crate::Builder::with_sink) is called on a thread of the recorder's,
-/// whose own spans and events are not recorded. After its first error or panic it is called no more.
-///
-/// ```
-/// use tracing_timeline::record::{Record, Sink};
-///
-/// struct PrintNames;
-///
-/// impl Sink for PrintNames {
-///     fn write(&mut self, record: &Record<'_>) -> std::io::Result<()> {
-///         if let Record::Section(section) = record {
-///             println!("{}", section.callsite.name);
-///         }
-///         Ok(())
-///     }
-/// }
-/// ```
-pub trait Sink {
-    /// Takes the next record.
-    fn write(&mut self, record: &Record<'_>) -> io::Result<()>;
-
-    /// Passes on whatever is buffered.
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl<S: Sink + ?Sized> Sink for Box<S> {
-    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        (**self).write(record)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        (**self).flush()
-    }
 }

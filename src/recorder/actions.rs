@@ -5,7 +5,7 @@
 
 use super::batch::{self, HEADER, Header, kind};
 use super::lane::{Action, Entered, Lane, Need, Previous, Taken, Within};
-use super::slots::{Live, Slot};
+use super::slot::{Live, Slot};
 use super::threads::Wait;
 use super::{Recorder, muted};
 use crate::record::{CallId, EventId, SectionId};

@@ -5,7 +5,8 @@
 
 use super::Recorder;
 use super::lane::{Action, State};
-use super::slots::{GENERATION, Slot, is_explicit};
+use super::slot::Slot;
+use super::slots::{GENERATION, is_explicit};
 use super::threads::Wait;
 use crate::record::SectionId;
 

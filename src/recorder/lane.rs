@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::{Batch, Header, kind};
 use super::lanes::{self, Private};
-use super::slots::{Live, Slot};
+use super::slot::{Live, Slot};
 use super::{Pool, Recorder};
 use crate::os::ThreadClock;
 use crate::record::{CallId, ThreadId};

@@ -1,7 +1,7 @@
 //! The hot path: what application threads do for each span, and the worker that takes their records away.
 //!
 //! Each thread works in a *lane* of its own ([`lanes`]), which holds its stack, its statistics and its buffered
-//! records. What threads share of a call is in that call's *slot* ([`slots`]). An action takes its lane, then the
+//! records. What threads share of a call is in that call's *slot* ([`slot`]). An action takes its lane, then the
 //! slot's lock, and runs no user code until it has left both.
 
 mod actions;
@@ -17,6 +17,7 @@ mod merge;
 mod outputs;
 mod pool;
 mod sampling;
+mod slot;
 mod slots;
 mod sync;
 mod threads;
@@ -36,7 +37,7 @@ pub(crate) use declarations::Declarations;
 pub(crate) use lane::Within;
 pub(crate) use outputs::Output;
 pub(crate) use pool::Pool;
-pub(crate) use slots::Slot;
+pub(crate) use slot::Slot;
 pub(crate) use threads::{is_muted, muted, spawn_unrecorded};
 pub(crate) use worker::{Delivery, Pace, Worker};
 

@@ -1,4 +1,4 @@
-//! The state of open calls, found by their `tracing` ids without a shared lock.
+//! The slots of open calls, found by their `tracing` ids without a shared lock.
 //!
 //! The Registry's ids hold a small index in their low bits and a thread's number above it, so those pick a slot
 //! directly. They are only a hint: a slot is checked against the whole id, and ids that meet in one slot form a chain.
@@ -8,18 +8,14 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-use once_cell::race::OnceBox;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
-use spin::relax::Yield;
-
-use super::count::Handles;
 use super::lock;
+use super::slot::{Live, Locked, Slot};
 use crate::os;
-use crate::record::{CallId, SectionId};
-use crate::stats::{Call, unlikely};
+use crate::record::CallId;
+use crate::stats::unlikely;
 
 /// Where `sharded-slab` keeps the thread's number.
 const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 };
@@ -31,8 +27,6 @@ const EXPLICIT: u64 = 1 << (SHARD_SHIFT - 1);
 const FIRST_LEVEL: usize = 64;
 /// Each is four times as large as the one before.
 const LEVELS: usize = 12;
-/// No `tracing` id is zero.
-const EMPTY: u64 = 0;
 
 /// The key of an explicit call, from a number that is never used again. `salt` tells one recorder's from another's.
 pub(super) fn explicit_key(serial: u64, lane: u32, salt: u64) -> u64 {
@@ -47,137 +41,6 @@ pub(super) fn explicit_key(serial: u64, lane: u32, salt: u64) -> u64 {
 #[inline(always)]
 pub(super) fn is_explicit(key: u64) -> bool {
     key & EXPLICIT != 0
-}
-
-/// What is known of an open call, under its slot's lock.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Live {
-    pub(super) call: Call,
-    /// The section of its callsite.
-    pub(super) base: SectionId,
-    /// The section that it will count for, if no later field changes that.
-    pub(super) section: SectionId,
-    /// The lane that last made, entered or exited it.
-    pub(super) lane: u32,
-    /// The `tracing` id of its parent, or zero.
-    pub(super) parent: u64,
-    /// Whether an older open call with the same id is waiting for this slot.
-    pub(super) shadows: bool,
-    /// Whether the recorder's table of anchors has it.
-    pub(super) has_anchor: bool,
-}
-
-impl Default for Live {
-    fn default() -> Live {
-        let section = SectionId(0);
-        Live {
-            call: Call::new(section, 0),
-            base: section,
-            section,
-            lane: 0,
-            parent: 0,
-            shadows: false,
-            has_anchor: false,
-        }
-    }
-}
-
-/// Only two threads that enter or exit one span at the same moment ever meet at this lock.
-pub(super) type Locked<'a> = SpinMutexGuard<'a, Live, Yield>;
-
-/// The atomics are written under the lock, or by threads to which the program has handed the span. That orders them,
-/// so their own orderings are relaxed.
-#[repr(align(128))]
-#[derive(Default)]
-pub(crate) struct Slot {
-    key: AtomicU64,
-    call: AtomicU64,
-    /// Whether the call's Begin was dropped.
-    lost: AtomicBool,
-    /// Whether its trace id is in use, by a child or by whoever has taken its context.
-    is_trace_fixed: AtomicBool,
-    /// For the subscriber: the span's clones and open children.
-    pub(super) handles: Handles,
-    /// The time of the latest mention, or else of the creation, shifted up. Bit 0: whether there was a mention.
-    mentioned: AtomicU64,
-    live: SpinMutex<Live, Yield>,
-    next: OnceBox<Slot>,
-}
-
-impl Slot {
-    #[inline(always)]
-    pub(crate) fn key(&self) -> u64 {
-        self.key.load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub(super) fn id(&self) -> CallId {
-        CallId(self.call.load(Relaxed))
-    }
-
-    /// The call, and whether its Begin was lost.
-    #[inline(always)]
-    pub(super) fn call(&self) -> (CallId, bool) {
-        (self.id(), self.lost.load(Relaxed))
-    }
-
-    /// `None` if the call has ended since it was found.
-    #[inline(always)]
-    pub(super) fn lock(&self, key: u64) -> Option<Locked<'_>> {
-        let live = self.live.lock();
-        (self.key() == key).then_some(live)
-    }
-
-    #[inline(always)]
-    pub(super) fn try_lock(&self, key: u64) -> Option<Locked<'_>> {
-        self.live.try_lock().filter(|_| self.key() == key)
-    }
-
-    /// For a new span, which no other thread has yet.
-    pub(super) fn set_lost(&self) {
-        self.lost.store(true, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(super) fn fix_trace(&self) {
-        // Children on other threads must not take the cache line from each other.
-        if !self.is_trace_fixed() {
-            self.is_trace_fixed.store(true, Relaxed);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_trace_fixed(&self) -> bool {
-        self.is_trace_fixed.load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub(super) fn free(&self) {
-        self.key.store(EMPTY, Relaxed);
-    }
-
-    /// Notes that a record refers to the call from outside it, so that its End is ordered after that record.
-    /// Gives the time of the creation or an earlier mention, which the record must be ordered after.
-    pub(super) fn mention(&self, time: u64) -> u64 {
-        let (Ok(old) | Err(old)) = self.mentioned.fetch_update(Relaxed, Relaxed, |old| Some(old.max(time << 1) | 1));
-        old >> 1
-    }
-
-    #[inline(always)]
-    pub(super) fn last_mention(&self) -> Option<u64> {
-        let word = self.mentioned.load(Relaxed);
-        (word & 1 != 0).then_some(word >> 1)
-    }
-
-    /// Makes a claimed slot findable.
-    #[inline(always)]
-    pub(super) fn open(&self, key: u64, call: CallId, lost: bool, time: u64) {
-        self.call.store(call.0, Relaxed);
-        self.lost.store(lost, Relaxed);
-        self.is_trace_fixed.store(false, Relaxed);
-        self.mentioned.store(time << 1, Relaxed);
-        self.key.store(key, Relaxed);
-    }
 }
 
 /// What the usual lookup needs of a shard: its last level, where new calls go.
@@ -277,13 +140,15 @@ impl Slots {
     /// Of two calls with one id, the newer is in a later level, or nearer to the start of its chain.
     #[inline(never)]
     fn search(&self, key: u64) -> Option<&Slot> {
-        self.shards[shard_of(key)].levels().filter_map(|level| chain(level, key).find(|slot| slot.key() == key)).last()
+        // From the largest level down, since each that is looked at is likely to be a cache miss.
+        let mut levels = self.shards[shard_of(key)].levels.iter().rev().filter_map(OnceLock::get);
+        levels.find_map(|level| chain(level, key).find(|slot| slot.key() == key))
     }
 
     /// The slot that a new call belongs in, locked, if it is free.
     #[inline(always)]
     pub(super) fn try_claim(&self, key: u64) -> Option<(&Slot, Locked<'_>)> {
-        try_claim(self.tops[shard_of(key)].home(key)?.0)
+        self.tops[shard_of(key)].home(key)?.0.try_claim()
     }
 
     /// A locked slot for a new call. Its `shadows` is set if it was lent by an open call with the same id.
@@ -296,7 +161,7 @@ impl Slots {
         }
         let shard = &self.shards[shard_of(key)];
         loop {
-            if let Some(claimed) = shard.levels().last().and_then(|level| chain(level, key).find_map(try_claim)) {
+            if let Some(claimed) = shard.levels().last().and_then(|level| chain(level, key).find_map(Slot::try_claim)) {
                 return claimed;
             }
             let (mut chained, height) = (lock(&shard.chained), shard.levels().count());
@@ -342,11 +207,6 @@ impl Slots {
     }
 }
 
-#[inline(always)]
-fn try_claim(slot: &Slot) -> Option<(&Slot, Locked<'_>)> {
-    slot.try_lock(EMPTY).map(|live| (slot, live))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -388,10 +248,5 @@ mod tests {
             }
             assert!(capacity(&slots) <= SHARDS * FIRST_LEVEL + 50 * 500, "{}", capacity(&slots));
         }
-    }
-
-    #[test]
-    fn a_slot_is_two_cache_lines() {
-        assert!(size_of::<Slot>() <= 128);
     }
 }

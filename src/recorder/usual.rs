@@ -6,7 +6,7 @@
 
 use super::batch::{self, HEADER, Header, kind};
 use super::lane::{Action, Entered, Need, PROMPT_ENTRY, Previous, State};
-use super::slots::{Live, Locked, Slot};
+use super::slot::{Live, Locked, Slot};
 use super::{NewCall, Recorder, Within};
 use crate::record::{CallId, EventId, SectionId};
 use crate::stats::unlikely;

@@ -24,15 +24,18 @@ const LATEST: u64 = (1 << 63) - (1 << 10);
 
 /// Works out the statistics of one run from its records, in memory that follows the number of open calls.
 ///
-/// ```no_run
+/// ```
 /// use tracing_timeline::{capture::Reader, stats::Replay};
 ///
-/// let (mut reader, mut replay) = (Reader::open("app.timeline")?, Replay::new());
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # tracing_timeline::builder().with_file("app.timelinez").build()?.1.finish()?;
+/// let (mut reader, mut replay) = (Reader::open("app.timelinez")?, Replay::new());
 /// while let Some(record) = reader.read()? {
 ///     replay.add(&record);
 /// }
 /// println!("{}", replay.finish().snapshot());
-/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Default)]
 pub struct Replay {

@@ -66,3 +66,22 @@ fn a_bad_option_fails_the_build_before_the_file_is_touched() {
     assert_eq!(error.to_string(), "with_gamma: it must be from 0 to 1");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "precious");
 }
+
+#[test]
+fn a_variable_that_is_no_option_gets_a_notice() {
+    use crate::support::process::{child, is_child};
+    if is_child() {
+        return drop(builder().with_default_env().build().unwrap());
+    }
+    let variables =
+        [("FIEL", "app.timeline"), ("GAMMA", "0.5"), ("OTLP_KEEP_ERRORS", "1"), ("READ_UNLIMITED", "1"), ("X", "")];
+    let output = child(concat!(module_path!(), "::a_variable_that_is_no_option_gets_a_notice"))
+        .envs(variables.map(|(name, value)| (format!("TRACING_TIMELINE_{name}"), value)))
+        .output()
+        .unwrap();
+    assert!(output.status.success());
+    assert_eq!(
+        String::from_utf8_lossy(&output.stderr),
+        "tracing-timeline: TRACING_TIMELINE_FIEL is ignored, since there is no such option\n"
+    );
+}
