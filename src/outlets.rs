@@ -77,6 +77,9 @@ impl Outlets {
         let (deadline, is_first) = (Instant::now() + self.timeout, !self.once.is_ending.swap(true, Relaxed));
         if is_first {
             intake.finish(on_purpose);
+            if let names @ [_, ..] = intake.sites.unseen_group_fields() {
+                self.notifier.tell(format_args!("no section was split, since no span had a field of these: {names:?}"));
+            }
         }
         let delivery = self.worker.as_ref().map(|worker| worker.finish(deadline, is_first));
         if is_first {

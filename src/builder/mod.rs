@@ -171,7 +171,8 @@ impl Builder {
     /// Splits the section of each span that has this field by the field's value at close.
     ///
     /// Call it again for more fields: a span is split by the first that it has, and otherwise by `otel.name`. The value
-    /// names the group even where fields are off or hidden.
+    /// names the group even where fields are off or hidden. If no span has had any of them, a
+    /// [notice](Builder::with_notices) at the end says so.
     pub fn with_group_by(mut self, field: impl Into<String>) -> Self {
         self.group_by.push(field.into());
         self
@@ -264,8 +265,8 @@ impl Builder {
         self
     }
 
-    /// Gives `listener` the lines about the outputs that would go to standard error: a failure, a timeout, a full file,
-    /// a dump; and of an unknown variable. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
+    /// Gives `listener` the lines about outputs and options that would go to standard error: a failure, a timeout, a
+    /// full file, a dump, an unknown variable. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
     pub fn with_notices(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notifier = Notifier(Some(Arc::new(listener)));
         self

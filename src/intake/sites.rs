@@ -1,6 +1,7 @@
 //! What is known of each callsite: its section or event, its groups, and what to do with its fields.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing_core::span::Attributes;
 use tracing_core::{Event, Level, Metadata};
@@ -67,6 +68,9 @@ pub(crate) struct Sites {
     pub(super) mask: EventMask,
     pub(super) rules: FieldRules,
     group_by: Vec<String>,
+    /// Whether there has been a span, and one with a field to group by. Relaxed: they guard no data.
+    has_spans: AtomicBool,
+    has_groups: AtomicBool,
     group_limit: usize,
     spans: Trie<Option<SpanSite>, 512>,
     events: Trie<EventSource, 512>,
@@ -108,11 +112,18 @@ impl Sites {
             mask,
             rules,
             group_by,
+            has_groups: AtomicBool::new(false),
+            has_spans: AtomicBool::new(false),
             group_limit,
             spans: Trie::default(),
             events: Trie::default(),
             metadata: Trie::default(),
         }
+    }
+
+    /// The fields to group by, if there were spans and none had any of them.
+    pub(crate) fn unseen_group_fields(&self) -> &[String] {
+        if self.has_spans.load(Relaxed) && !self.has_groups.load(Relaxed) { &self.group_by } else { &[] }
     }
 
     /// Whether anything of a callsite can be recorded.
@@ -151,7 +162,10 @@ impl Sites {
     ) -> SpanSite {
         // A field that the user has asked to group by counts even where fields are off or hidden.
         let named = self.rules.allow(NAME_FIELD).then_some(NAME_FIELD);
-        let label = self.group_by.iter().map(String::as_str).chain(named).find_map(|name| index_of(metadata, name));
+        let chosen = self.group_by.iter().find_map(|name| index_of(metadata, name));
+        self.has_spans.store(true, Relaxed);
+        self.has_groups.fetch_or(chosen.is_some(), Relaxed);
+        let label = chosen.or_else(|| index_of(metadata, named?));
         let callsite = Callsite { event_type, ..callsite(metadata) };
         let section = recorder.declarations.add_section(callsite.clone(), None);
         self.metadata.insert(spread(section.0.into()), |_| true, || metadata);

@@ -57,3 +57,19 @@ each_way! {
         assert_eq!(outcome.live.sections[0].group, Some(Group::Overflow));
     }
 }
+
+each_way! {
+    fn a_field_to_group_by_that_no_span_has_gets_a_notice(way) {
+        let rig = way.start_with(|builder| builder.with_group_by("ruote"));
+        info_span!("request", route = "/").in_scope(|| {});
+        rig.finish();
+    }
+    stderr |text| assert_eq!(text, "tracing-timeline: no section was split, since no span had a field of these: [\"ruote\"]\n");
+
+    fn one_field_to_group_by_that_a_span_has_is_enough(way) {
+        let rig = way.start_with(|builder| builder.with_group_by("job").with_group_by("route"));
+        info_span!("request", route = "/").in_scope(|| {});
+        rig.finish();
+    }
+    stderr |text| assert_eq!(text, "");
+}
