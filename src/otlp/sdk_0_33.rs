@@ -45,14 +45,15 @@ pub fn with_span_processor(config: Config, mut processor: impl SpanProcessor + '
 
 /// For a propagator to inject, or to be the parent of a span of the SDK's.
 pub fn to_span_context(context: &TraceContext) -> SpanContext {
-    let flags = TraceFlags::default().with_sampled(context.is_sampled());
+    let flags = TraceFlags::new(TraceContext::flags_of(context.is_sampled(), context.is_random()));
     SpanContext::new(context.trace_id().into(), context.span_id().into(), flags, false, state(context.tracestate()))
 }
 
 /// What a propagator has extracted, for [`Handle::set_parent`](crate::Handle::set_parent). It fails if that is nothing.
 pub fn from_span_context(context: &SpanContext) -> Result<TraceContext, TraceContextError> {
-    let ids = (u128::from_be_bytes(context.trace_id().to_bytes()), u64::from_be_bytes(context.span_id().to_bytes()));
-    Ok(TraceContext::new(ids.0, ids.1, context.is_sampled())?.with_tracestate(&context.trace_state().header()))
+    let trace_id = u128::from_be_bytes(context.trace_id().to_bytes());
+    let ours = TraceContext::new(trace_id, u64::from_be_bytes(context.span_id().to_bytes()), false)?;
+    Ok(ours.with_flags(context.trace_flags().to_u8()).with_tracestate(&context.trace_state().header()))
 }
 
 struct Bridge<P>(P);
@@ -83,8 +84,12 @@ impl<P: SpanProcessor> Consumer for Bridge<P> {
     }
 }
 
+/// The SDK's rules for an entry are stricter than ours, and it refuses a whole header for one that breaks them.
 fn state(header: &str) -> TraceState {
-    header.parse().unwrap_or_default()
+    header.parse().unwrap_or_else(|_| {
+        let taken: Vec<&str> = header.split(',').filter(|entry| entry.parse::<TraceState>().is_ok()).collect();
+        taken.join(",").parse().unwrap_or_default()
+    })
 }
 
 fn time(nanos: u64) -> SystemTime {

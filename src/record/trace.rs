@@ -5,6 +5,8 @@ use super::{CallId, Process, RunId};
 /// W3C asks that this much of a `tracestate` be passed on.
 const LONGEST_STATE: usize = 512;
 const SAMPLED: u8 = 1;
+/// The trace id is random. It is passed on but never set here, since older parsers refuse a header that has it.
+const RANDOM: u8 = 2;
 
 /// What W3C's `traceparent` and `tracestate` headers say of a span.
 ///
@@ -62,8 +64,12 @@ impl TraceContext {
         if version == 0xff || (version == 0 && parts.next().is_some()) {
             return Err(TraceContextError::Malformed);
         }
-        // "Sampled" and "random" are the flags that there are, and others must not be passed on.
-        Ok(TraceContext { flags: flags as u8 & 3, ..TraceContext::new(trace_id, span_id as u64, false)? })
+        Ok(TraceContext::new(trace_id, span_id as u64, false)?.with_flags(flags as u8))
+    }
+
+    /// W3C forbids passing on flags that are not known.
+    pub(crate) fn with_flags(self, flags: u8) -> TraceContext {
+        TraceContext { flags: flags & (SAMPLED | RANDOM), ..self }
     }
 
     /// Takes the value of a `tracestate` header. It keeps the sound entries that fit 512 bytes, and 32 at most.
@@ -110,10 +116,20 @@ impl TraceContext {
         self.flags & SAMPLED != 0
     }
 
+    /// Whether the service that started the trace says that its id is random.
+    pub(crate) fn is_random(&self) -> bool {
+        self.flags & RANDOM != 0
+    }
+
+    /// The flags of a `traceparent`, which OTLP and OpenTelemetry's crates also use.
+    pub(crate) fn flags_of(is_sampled: bool, is_random: bool) -> u8 {
+        (u8::from(is_sampled) * SAMPLED) | (u8::from(is_random) * RANDOM)
+    }
+
     /// The context of a call in `run`, whose part of the trace starts at `root`, under `remote` if that has one.
     pub(crate) fn of_call(run: RunId, [call, root]: [CallId; 2], remote: Option<&TraceContext>, by: Sampler) -> Self {
         let trace_id = remote.map_or_else(|| run.trace_id(root), TraceContext::trace_id);
-        let flags = remote.map_or(0, |remote| remote.flags & !SAMPLED) | u8::from(by.decide(trace_id, remote));
+        let flags = Self::flags_of(by.decide(trace_id, remote), remote.is_some_and(TraceContext::is_random));
         let state = remote.map(|remote| remote.state.clone()).unwrap_or_default();
         TraceContext { trace_id, span_id: run.span_id(call), flags, state }
     }

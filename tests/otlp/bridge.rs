@@ -15,7 +15,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, error, info, info_span, instrument, warn};
 use tracing_subscriber::prelude::*;
 use tracing_timeline::otlp::{Config, sdk_0_33};
-use tracing_timeline::record::TraceContextError;
+use tracing_timeline::record::{TraceContext, TraceContextError};
 
 use crate::{Program, fates, load_error, own_process};
 
@@ -192,6 +192,23 @@ own_process! {
             (&sdk_0_33::to_span_context(&ours), 0xa7.into(), true)
         );
     }
+}
+
+#[test]
+fn a_span_context_has_the_same_flags() {
+    for flags in 0..4 {
+        let header = format!("00-0123456789abcdef0123456789abcdef-00000000000000a7-0{flags}");
+        let ours = TraceContext::from_traceparent(&header).unwrap();
+        let theirs = sdk_0_33::to_span_context(&ours);
+        assert_eq!((theirs.trace_flags().to_u8(), sdk_0_33::from_span_context(&theirs)), (flags, Ok(ours)));
+    }
+}
+
+#[test]
+fn an_entry_that_the_sdk_refuses_does_not_cost_the_rest_of_a_tracestate() {
+    let header = format!("_a=1,b=2,{}=3,d={},e@f@g=4,h@i=5", "c".repeat(257), "x".repeat(257));
+    let ours = TraceContext::new(1, 1, true).unwrap().with_tracestate(&header);
+    assert_eq!(sdk_0_33::to_span_context(&ours).trace_state().header(), "b=2,h@i=5");
 }
 
 #[test]

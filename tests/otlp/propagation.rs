@@ -42,6 +42,27 @@ own_process! {
         );
         assert_ne!(collector.span("connection").trace_id, chain[0].trace_id);
     }
+
+    fn the_random_flag_of_a_remote_parent_is_passed_on_and_exported() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config().with_keep_errors(true));
+        let effect = info_span!("effect");
+        for flags in ["03", "02"] {
+            let header = format!("00-0123456789abcdef0123456789abcdef-00000000000000a7-{flags}");
+            let request = info_span!("request").entered();
+            program.guard.set_parent(&*request, &TraceContext::from_traceparent(&header).unwrap()).unwrap();
+            let query = info_span!("query").entered();
+            tracing::error!("failed");
+            assert!(program.guard.context(&*query).unwrap().traceparent().ends_with(flags));
+            effect.follows_from(&*query);
+        }
+        drop(effect);
+        program.finish();
+
+        let flags: Vec<u32> = collector.spans().iter().map(|span| span.flags).collect();
+        assert_eq!(flags, [0x103, 0x303, 0x103, 0x303, 0x101]);
+        assert_eq!(collector.span("effect").links.iter().map(|link| link.flags).collect::<Vec<_>>(), [0x103, 0x102]);
+    }
 }
 
 each_way! {

@@ -151,7 +151,7 @@ impl Spans {
             false => self.tail.start(time).map_or(Fate::Ignore, Fate::Wait),
         };
         let state = remote.map(TraceContext::tracestate).filter(|state| !state.is_empty()).map(Arc::from);
-        Trace { id, state, fate, offset }
+        Trace { id, state, fate, is_random: remote.is_some_and(TraceContext::is_random), offset }
     }
 
     fn set_remote_parent(&mut self, call: CallId, context: &TraceContext) {

@@ -7,12 +7,10 @@ use super::times::Times;
 use crate::otlp::attributes::Row;
 use crate::otlp::config::Limits;
 use crate::otlp::wire::{Any, Put, signed};
+use crate::record::TraceContext;
 
-const SAMPLED: u32 = 1;
 /// We always know whether a parent or a link is remote.
 const HAS_IS_REMOTE: u32 = 0x100;
-/// Whatever is exported has been sampled.
-const FLAGS: u32 = HAS_IS_REMOTE | SAMPLED;
 const IS_REMOTE: u32 = 0x200;
 
 /// What becomes of the spans below one local root.
@@ -31,6 +29,8 @@ pub(super) struct Trace {
     pub(super) id: u128,
     pub(super) state: Option<Arc<str>>,
     pub(super) fate: Fate,
+    /// As its remote parent says.
+    pub(super) is_random: bool,
     /// From the run's clock to Unix time.
     pub(super) offset: i64,
 }
@@ -49,9 +49,14 @@ impl Trace {
         self.state.iter().for_each(|state| out.text(3, state));
     }
 
+    #[inline(always)]
+    fn flags(&self, is_sampled: bool) -> u32 {
+        HAS_IS_REMOTE | u32::from(TraceContext::flags_of(is_sampled, self.is_random))
+    }
+
     pub(super) fn put_link(&self, span_id: u64, link: &mut Vec<u8>) {
         self.put(span_id, link);
-        link.fixed32(6, if self.fate == Fate::Export { FLAGS } else { HAS_IS_REMOTE });
+        link.fixed32(6, self.flags(self.fate == Fate::Export));
     }
 }
 
@@ -97,7 +102,8 @@ impl Span {
             Above::Lost => attributes.offer("timeline.parent_lost", Any::Bool(true), rules),
             Above::Nothing => {}
         }
-        out.fixed32(16, if matches!(self.above, Above::Remote(_)) { FLAGS | IS_REMOTE } else { FLAGS });
+        // Whatever is exported has been sampled, if only after the fact.
+        out.fixed32(16, self.trace.flags(true) | if matches!(self.above, Above::Remote(_)) { IS_REMOTE } else { 0 });
         out.fixed64(7, self.trace.unix(times.begin));
         out.fixed64(8, self.trace.unix(times.until));
         content.put(site, out);
