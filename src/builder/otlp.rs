@@ -15,6 +15,14 @@ impl Builder {
     /// Sends spans and metrics to an [OpenTelemetry collector](crate::otlp). Needs the feature `otlp`.
     ///
     /// It takes a [`Config`], the collector's URL, or `true` for what the `OTEL_*` variables say.
+    ///
+    /// ```
+    /// use tracing_timeline::otlp::Config;
+    ///
+    /// let by_variables = tracing_timeline::builder().with_otlp(true);
+    /// let by_url = tracing_timeline::builder().with_otlp("https://collector.example:4318");
+    /// let by_options = tracing_timeline::builder().with_otlp(Config::from_env().with_gzip(true));
+    /// ```
     pub fn with_otlp(mut self, config: impl Into<Config>) -> Self {
         self.otlp = Some(config.into());
         self
@@ -44,7 +52,10 @@ impl Variables<'_> {
             (url, _) if url.contains("://") => {
                 Some(read(code.unwrap_or_default().enabled()).with_endpoint_of(SWITCH, url))
             }
-            _ => (self.builder.refuse(SWITCH, "write 1 or 0, or the collector's URL".into()), None).1,
+            _ => {
+                self.builder.refuse(SWITCH, "write 1 or 0, or the collector's URL".into());
+                None
+            }
         };
         self.apply_to_config("OTLP_KEEP_SLOW", time, Config::with_keep_slow)
             .apply_to_config("OTLP_KEEP_ERRORS", switch, Config::with_keep_errors)
@@ -57,8 +68,9 @@ impl Variables<'_> {
         self.apply(name, parse, |mut builder, value| {
             if let Some(mut config) = builder.otlp.take() {
                 // A refusal of this value goes to the builder, to be given the variable's name.
-                let earlier = config.error.take();
-                builder.error = std::mem::replace(&mut builder.otlp.insert(set(config, value)).error, earlier);
+                let earlier = config.refusal.take();
+                let config = builder.otlp.insert(set(config, value));
+                builder.error = std::mem::replace(&mut config.refusal, earlier).map(|refusal| refusal.into_error());
             }
             builder
         })

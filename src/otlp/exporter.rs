@@ -89,7 +89,9 @@ impl Exporter {
     }
 
     fn start(mut config: Config, is_patient: bool, notifier: Notifier) -> Result<Exporter, Error> {
-        config.error.take().map_or(Ok(()), Err)?;
+        if let Some(refusal) = config.refusal.take() {
+            return Err(refusal.into_error());
+        }
         let consumer = config.span_consumer.take().filter(|_| config.exports(Signal::Traces));
         config.batch_spans = config.batch_spans.min(consumer.as_ref().map_or(u64::MAX, |to| to.most_spans()));
         let is_sent = |&signal: &Signal| config.exports(signal) && !(signal == Signal::Traces && consumer.is_some());

@@ -34,7 +34,8 @@ pub(super) trait Consumer: Send + Sync {
     /// How many spans it can take at once.
     fn most_spans(&self) -> u64;
 
-    fn run(self: Box<Self>, queue: &Queue);
+    /// Returns at the end of the queue. Clones of a configuration share it, so several may run at once.
+    fn run(self: Arc<Self>, queue: &Queue);
 }
 
 pub(super) enum Next {

@@ -3,6 +3,7 @@
 //! Those crates break with every release, so their types appear in this module alone.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Event, Link, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState};
@@ -23,7 +24,8 @@ const MOST_SPANS: u64 = 512;
 /// Hands the finished spans to `processor`, in place of a collector. Metrics still go to one, unless they are off.
 ///
 /// A thread of the exporter's own calls `on_end` for each span, `force_flush` after each batch, and `shutdown` at the
-/// end. `on_start` is never called. Spans count as accepted once a flush has succeeded.
+/// end. `on_start` is never called. Spans count as accepted once a flush has succeeded. Clones of the
+/// configuration share the processor, which is not shut down while another still has it.
 ///
 /// ```
 /// use opentelemetry_sdk::Resource;
@@ -40,7 +42,7 @@ const MOST_SPANS: u64 = 512;
 /// ```
 pub fn with_span_processor(config: Config, mut processor: impl SpanProcessor + 'static, resource: &Resource) -> Config {
     processor.set_resource(resource);
-    Config { span_consumer: Some(Box::new(Bridge(processor))), ..config }
+    Config { span_consumer: Some(Arc::new(Bridge(processor))), ..config }
 }
 
 /// For a propagator to inject, or to be the parent of a span of the SDK's.
@@ -49,7 +51,11 @@ pub fn to_span_context(context: &TraceContext) -> SpanContext {
     SpanContext::new(context.trace_id().into(), context.span_id().into(), flags, false, state(context.tracestate()))
 }
 
-/// What a propagator has extracted, for [`Handle::set_parent`](crate::Handle::set_parent). It fails if that is nothing.
+/// What a propagator has extracted, for [`Handle::set_parent`](crate::Handle::set_parent).
+///
+/// # Errors
+///
+/// [`ZeroId`](TraceContextError::ZeroId) if the propagator has found nothing.
 pub fn from_span_context(context: &SpanContext) -> Result<TraceContext, TraceContextError> {
     let trace_id = u128::from_be_bytes(context.trace_id().to_bytes());
     let ours = TraceContext::new(trace_id, u64::from_be_bytes(context.span_id().to_bytes()), false)?;
@@ -64,7 +70,7 @@ impl<P: SpanProcessor> Consumer for Bridge<P> {
     }
 
     /// The spans are decoded from the bytes that a collector would get, so that both get the same.
-    fn run(self: Box<Self>, queue: &Queue) {
+    fn run(self: Arc<Self>, queue: &Queue) {
         let scope =
             InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build();
         while let Some(batch) = queue.wait_for_next(Signal::Traces) {
@@ -79,8 +85,10 @@ impl<P: SpanProcessor> Consumer for Bridge<P> {
             let rejected = if problem.is_some() { batch.items } else { 0 };
             queue.settle(Signal::Traces, Outcome { rejected, dropped: 0, problem });
         }
-        // Every span has been flushed, and counted by how that went.
-        let _ = self.0.shutdown();
+        if let Some(Bridge(processor)) = Arc::into_inner(self) {
+            // Every span has been flushed, and counted by how that went.
+            let _ = processor.shutdown();
+        }
     }
 }
 

@@ -28,7 +28,7 @@ impl fmt::Display for Signal {
 }
 
 /// A value for each signal.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct BySignal<T>([T; 2]);
 
 impl<T> Index<Signal> for BySignal<T> {

@@ -24,6 +24,7 @@ struct Memory {
     spans: Arc<Mutex<Vec<SpanData>>>,
     resource: Arc<Mutex<Option<Resource>>>,
     largest_batch: Arc<AtomicUsize>,
+    shutdowns: Arc<AtomicUsize>,
     fails: bool,
 }
 
@@ -32,6 +33,11 @@ impl SpanExporter for Memory {
         self.largest_batch.fetch_max(batch.len(), SeqCst);
         self.spans.lock().unwrap().extend(batch);
         if self.fails { Err(OTelSdkError::InternalFailure("no backend".into())) } else { Ok(()) }
+    }
+
+    fn shutdown_with_timeout(&self, _: std::time::Duration) -> OTelSdkResult {
+        self.shutdowns.fetch_add(1, SeqCst);
+        Ok(())
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -160,6 +166,17 @@ own_process! {
             (10_000, 1_000_000)
         );
         assert_eq!(memory.resource.lock().unwrap().as_ref().unwrap().get(&"service.name".into()), Some("shop".into()));
+    }
+
+    fn clones_of_a_configuration_share_a_processor_until_the_last_ends() {
+        let memory = Memory::default();
+        let config = memory.pipeline();
+        for (config, expected) in [(config.clone(), (2, 0)), (config, (4, 1))] {
+            let program = Program::start(config);
+            program.calls(2);
+            assert_eq!(fates(&program.finish().spans), [2, 0, 0, 0]);
+            assert_eq!((memory.spans.lock().unwrap().len(), memory.shutdowns.load(SeqCst)), expected);
+        }
     }
 
     fn the_failure_of_a_processor_is_counted() {

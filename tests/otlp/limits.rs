@@ -32,15 +32,17 @@ own_process! {
 own_process! {
     fn a_span_counts_what_is_beyond_its_limits() {
         let collector = Collector::http();
-        let program = Program::start(collector.config().with_span_limits(2, 1, 1));
+        let config = collector.config().with_span_attribute_limit(2).with_span_event_limit(1).with_span_link_limit(3);
+        let program = Program::start(config);
         let (span, cause) = (info_span!("full", a = 1, b = 2, c = 3), info_span!("cause"));
-        span.record("a", 4).follows_from(&cause).follows_from(&cause).in_scope(|| (info!("first"), error!("second")));
+        (0..4).for_each(|_| _ = span.follows_from(&cause));
+        span.record("a", 4).in_scope(|| (info!("first"), error!("second")));
         drop(span);
         program.finish();
         let span = collector.span("full");
         assert_eq!(
             (&*fields(&span.attributes), span.attributes.len(), span.events.len(), span.links.len()),
-            ("a=4 b=2", 2, 1, 1)
+            ("a=4 b=2", 2, 1, 3)
         );
         // One field, and the seven attributes that every span has.
         assert_eq!([span.dropped_attributes_count, span.dropped_events_count, span.dropped_links_count], [8, 1, 1]);

@@ -196,6 +196,28 @@ fn no_secret_is_shown_even_if_the_collector_repeats_it() {
 }
 
 #[test]
+fn a_url_of_any_type_is_a_configuration() {
+    crate::with_variables(concat!(module_path!(), "::a_url_of_any_type_is_a_configuration"), &[], || {
+        let collector = Collector::http();
+        let url = collector.url();
+        for config in [Config::from(url.as_str()), Config::from(&url), Config::from(url)] {
+            let program = Program::start(config);
+            program.calls(1);
+            program.finish();
+        }
+        assert_eq!(collector.names(), ["call"; 3]);
+    });
+}
+
+#[test]
+fn a_clone_of_a_configuration_keeps_its_refusal() {
+    let config = Config::default().with_traces(false).with_metrics(false).with_queue_budget(1);
+    for config in [config.clone(), config] {
+        assert_eq!(Exporter::new(config).unwrap_err().to_string(), "with_queue_budget: it must be 4 KiB at least");
+    }
+}
+
+#[test]
 fn a_signal_with_its_own_headers_gets_none_of_the_shared_ones() {
     let path = concat!(module_path!(), "::a_signal_with_its_own_headers_gets_none_of_the_shared_ones");
     let variables = [("OTEL_EXPORTER_OTLP_HEADERS", "x-one=1"), ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "x-other=2")];

@@ -9,10 +9,10 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::uri::{Authority, Uri};
 use percent_encoding::percent_decode_str;
 
-use super::Protocol;
-use crate::Error;
+use super::{Protocol, Refusal};
 use crate::otlp::Signal;
 
+const SCHEME_HINT: &str = "the URL must start with http:// or https://";
 const URL_HINT: &str = "write a URL such as http://localhost:4318, with special characters percent-encoded";
 
 /// A collector's URL, taken apart.
@@ -37,7 +37,7 @@ impl Endpoint {
         let (has_tls, rest) = match url.trim().split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (Some(false), rest),
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (Some(true), rest),
-            Some(_) => return Err("the URL must start with http:// or https://"),
+            Some(_) => return Err(SCHEME_HINT),
             None => (None, url.trim()),
         };
         // A `/`, `?` or `#` in a password would make a host and a path of it, which are shown and looked up.
@@ -104,20 +104,19 @@ impl Default for Channel {
 
 impl Channel {
     /// The signal's whole URL, with its scheme.
-    pub(in crate::otlp) fn endpoint(&self, signal: Signal) -> Result<Endpoint, Error> {
+    pub(in crate::otlp) fn endpoint(&self, signal: Signal) -> Result<Endpoint, Refusal> {
         let is_grpc = self.protocol == Protocol::Grpc;
-        let refusal = |option: &str, problem: &str| Error::Option { option: option.into(), problem: problem.into() };
         let mut endpoint = match &self.endpoint {
             Some(endpoint) => endpoint.clone(),
             None => Endpoint::parse(if is_grpc { "http://localhost:4317" } else { "http://localhost:4318" }, "")
-                .map_err(|problem| refusal("with_endpoint", problem))?,
+                .map_err(|problem| Refusal::new("with_endpoint", problem))?,
         };
         let base = endpoint.path.trim_end_matches('/');
         if is_grpc {
             endpoint.has_tls.get_or_insert(!self.is_insecure);
             (endpoint.path, endpoint.query) = (signal.grpc_method().to_owned(), None);
         } else if endpoint.has_tls.is_none() {
-            return Err(refusal(&endpoint.option, "the URL must start with http:// or https://"));
+            return Err(Refusal::new(&endpoint.option, SCHEME_HINT));
         } else if !endpoint.is_whole {
             // Other exporters want the URL of the traces in code, so that is what gets pasted.
             endpoint.path = format!("{}/v1/{signal}", base.strip_suffix("/v1/traces").unwrap_or(base));
@@ -136,7 +135,7 @@ impl Channel {
     }
 
     pub(super) fn describe(&self, signal: Signal) -> String {
-        let url = self.endpoint(signal).map_or_else(|error| error.to_string(), |endpoint| endpoint.to_string());
+        let url = self.endpoint(signal).map_or_else(|no| no.into_error().to_string(), |endpoint| endpoint.to_string());
         let headers: String = self.headers.keys().map(|name| format!(", {name}")).collect();
         format!("{:?} to {url}{}{headers}", self.protocol, if self.gzip { ", gzip" } else { "" })
     }

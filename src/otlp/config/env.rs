@@ -18,7 +18,7 @@ impl Config {
         let mut all = Variables { config: self, get };
         // The specification has any other value mean "false".
         if all.read("OTEL_SDK_DISABLED", |text| Ok(text.eq_ignore_ascii_case("true"))) == Some(true) {
-            return Config { is_disabled: true, error: None, ..all.config };
+            return Config { is_disabled: true, refusal: None, ..all.config };
         }
         Signal::ALL.into_iter().for_each(|signal| all.read_channel(signal));
         all.read_sampler();
@@ -180,9 +180,9 @@ mod tests {
     }
 
     fn urls(config: Config) -> [String; 2] {
-        assert!(config.error.is_none());
+        assert!(config.refusal.is_none());
         let url = |signal| config.channels[signal].endpoint(signal);
-        Signal::ALL.map(|signal| url(signal).map_or_else(|error| error.to_string(), |url| url.to_string()))
+        Signal::ALL.map(|signal| url(signal).map_or_else(|no| no.into_error().to_string(), |url| url.to_string()))
     }
 
     #[test]
@@ -230,7 +230,7 @@ mod tests {
             ("TRACES_SAMPLER_ARG", "0.25"),
             ("TRACES_EXPORTER", "none"),
         ]);
-        assert!(config.error.is_none());
+        assert!(config.refusal.is_none());
         let [traces, metrics] = Signal::ALL.map(|signal| &config.channels[signal]);
         assert_eq!([&traces.headers["a"], &metrics.headers["a"]], ["2", "1"]);
         assert_eq!(metrics.headers["authorization"], "Basic eA==");
@@ -246,7 +246,7 @@ mod tests {
     #[test]
     fn a_disabled_sdk_reads_nothing_else() {
         let config = with(&[("SDK_DISABLED", "True"), ("TRACES_SAMPLER", "x")]);
-        assert!(!config.is_enabled() && config.error.is_none());
+        assert!(!config.is_enabled() && config.refusal.is_none());
         assert!(with(&[("SDK_DISABLED", "1")]).is_enabled());
     }
 
@@ -272,7 +272,8 @@ mod tests {
             ("TRACES_SAMPLER_ARG", "NaN"),
             ("TRACES_EXPORTER", "zipkin"),
         ] {
-            let message = with(&[(name, value), ("TRACES_SAMPLER", "traceidratio")]).error.unwrap().to_string();
+            let message =
+                with(&[(name, value), ("TRACES_SAMPLER", "traceidratio")]).refusal.unwrap().into_error().to_string();
             assert!(message.starts_with(&format!("OTEL_{name}: ")) && !message.contains("secret"), "{message}");
         }
     }

@@ -2,16 +2,18 @@
 
 mod endpoint;
 mod env;
+mod refusal;
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use endpoint::{Channel, Endpoint};
+pub(super) use refusal::Refusal;
 
 use super::queue::Consumer;
 use super::{BySignal, Signal};
-use crate::Error;
 use crate::record::Sampler;
 
 /// About 200,000 spans: three minutes of an outage at 1,000 spans a second.
@@ -27,7 +29,7 @@ const DEFAULT_METRIC_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 /// How requests travel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Protocol {
     /// Protobuf over HTTP/1.1, by custom on port 4318.
@@ -38,7 +40,7 @@ pub enum Protocol {
 }
 
 /// What period a metric's point covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Temporality {
     /// The whole run so far.
@@ -74,12 +76,13 @@ pub(super) struct Limits {
 ///     .with_protocol(Protocol::Grpc)
 ///     .with_keep_slow(Duration::from_millis(500));
 /// ```
+#[derive(Clone)]
 #[must_use = "a configuration does nothing until it is given to `with_otlp` or an `Exporter`"]
 pub struct Config {
     pub(super) is_disabled: bool,
     pub(super) channels: BySignal<Channel>,
     /// Takes the spans in place of a collector.
-    pub(super) span_consumer: Option<Box<dyn Consumer>>,
+    pub(super) span_consumer: Option<Arc<dyn Consumer>>,
     pub(super) resource: Vec<(String, String)>,
     pub(crate) sampler: Sampler,
     pub(super) keep_slow: Option<Duration>,
@@ -94,7 +97,7 @@ pub struct Config {
     pub(super) queue_budget: usize,
     pub(super) retry_limit: Duration,
     /// The first option that was refused.
-    pub(crate) error: Option<Error>,
+    pub(crate) refusal: Option<Refusal>,
 }
 
 impl Default for Config {
@@ -116,7 +119,7 @@ impl Default for Config {
             has_exemplars: true,
             queue_budget: DEFAULT_QUEUE_BUDGET,
             retry_limit: DEFAULT_RETRY_LIMIT,
-            error: None,
+            refusal: None,
         }
     }
 }
@@ -135,10 +138,10 @@ impl Config {
         self.with_endpoint_of("with_endpoint", url.as_ref())
     }
 
-    pub(crate) fn with_endpoint_of(mut self, option: &str, url: &str) -> Self {
+    pub(crate) fn with_endpoint_of(self, option: &str, url: &str) -> Self {
         match Endpoint::parse(url, option) {
             Ok(endpoint) => self.each_channel(|channel| channel.endpoint = Some(endpoint.clone())),
-            Err(problem) => (self.refuse(option, problem), self).1,
+            Err(problem) => self.refused(option, problem),
         }
     }
 
@@ -148,10 +151,10 @@ impl Config {
     }
 
     /// Sends this header with every request, in place of an earlier one of the same name.
-    pub fn with_header(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+    pub fn with_header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         match endpoint::header(name.as_ref(), value.as_ref().as_bytes()) {
             Ok((name, value)) => self.each_channel(|channel| drop(channel.headers.insert(&name, value.clone()))),
-            Err(problem) => (self.refuse("with_header", problem), self).1,
+            Err(problem) => self.refused("with_header", problem),
         }
     }
 
@@ -228,9 +231,21 @@ impl Config {
         self.require_budget(bytes, "with_keep_budget")
     }
 
-    /// How many attributes, events and links a span may have: 128 of each by default. Further ones are only counted.
-    pub fn with_span_limits(mut self, attributes: u32, events: u32, links: u32) -> Self {
-        self.limits = Limits { attributes, events, links, ..self.limits };
+    /// How many attributes a span may have: 128 by default. Further ones are only counted.
+    pub fn with_span_attribute_limit(mut self, limit: u32) -> Self {
+        self.limits.attributes = limit;
+        self
+    }
+
+    /// How many events a span may have: 128 by default. Further ones are only counted.
+    pub fn with_span_event_limit(mut self, limit: u32) -> Self {
+        self.limits.events = limit;
+        self
+    }
+
+    /// How many links a span may have: 128 by default. Further ones are only counted.
+    pub fn with_span_link_limit(mut self, limit: u32) -> Self {
+        self.limits.links = limit;
         self
     }
 
@@ -274,7 +289,7 @@ impl Config {
         !self.is_disabled && self.channels[signal].is_enabled
     }
 
-    /// Whether there is anything to export.
+    /// Whether there is anything to export: not if both signals are off, or `OTEL_SDK_DISABLED` is `true`.
     pub fn is_enabled(&self) -> bool {
         Signal::ALL.into_iter().any(|signal| self.exports(signal))
     }
@@ -284,22 +299,21 @@ impl Config {
         self
     }
 
-    fn refuse(&mut self, option: &str, problem: impl Into<String>) {
-        self.error.get_or_insert(Error::Option { option: option.to_owned(), problem: problem.into() });
+    fn refuse(&mut self, option: &str, problem: impl fmt::Display) {
+        self.refusal.get_or_insert_with(|| Refusal::new(option, problem));
     }
 
-    fn require_budget(mut self, bytes: usize, option: &str) -> Self {
-        if bytes < SMALLEST_BUDGET {
-            self.refuse(option, "it must be 4 KiB at least");
-        }
+    fn refused(mut self, option: &str, problem: impl fmt::Display) -> Self {
+        self.refuse(option, problem);
         self
     }
 
-    fn require_time(mut self, time: Duration, option: &str) -> Self {
-        if time < Duration::from_millis(1) {
-            self.refuse(option, "it must be 1 ms at least");
-        }
-        self
+    fn require_budget(self, bytes: usize, option: &str) -> Self {
+        if bytes < SMALLEST_BUDGET { self.refused(option, "it must be 4 KiB at least") } else { self }
+    }
+
+    fn require_time(self, time: Duration, option: &str) -> Self {
+        if time < Duration::from_millis(1) { self.refused(option, "it must be 1 ms at least") } else { self }
     }
 }
 
@@ -314,6 +328,20 @@ impl From<bool> for Config {
 impl From<&str> for Config {
     fn from(url: &str) -> Config {
         Config::from_env().with_endpoint(url)
+    }
+}
+
+/// As for `&str`.
+impl From<&String> for Config {
+    fn from(url: &String) -> Config {
+        url.as_str().into()
+    }
+}
+
+/// As for `&str`.
+impl From<String> for Config {
+    fn from(url: String) -> Config {
+        url.as_str().into()
     }
 }
 

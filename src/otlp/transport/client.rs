@@ -13,8 +13,7 @@ use percent_encoding::percent_decode_str;
 
 use super::connection::{Connection, Dialer, Failure};
 use super::reply::{self, LONGEST_ANSWER, Reply};
-use crate::Error;
-use crate::otlp::config::Channel;
+use crate::otlp::config::{Channel, Endpoint, Refusal};
 use crate::otlp::{Protocol, Signal};
 use crate::record::FieldWriter;
 use crate::stats::Escaped;
@@ -39,24 +38,13 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(channel: &Channel, signal: Signal) -> Result<Client, Error> {
+    pub(super) fn new(channel: &Channel, signal: Signal) -> Result<Client, Refusal> {
         let (endpoint, is_grpc) = (channel.endpoint(signal)?, channel.protocol == Protocol::Grpc);
         let (shown, mut headers) = (endpoint.to_string(), channel.headers(&endpoint));
+        let secrets = secrets(&endpoint, &headers);
 
-        let query = endpoint.query.iter().flat_map(|query| query.split('&').filter_map(|pair| pair.split_once('=')));
-        let query = query.flat_map(|(_, value)| [value.into(), percent_decode_str(value).decode_utf8_lossy()]);
-        let values = headers.values().map(HeaderValue::as_bytes).chain(endpoint.credentials.as_deref());
-        let mut secrets = Vec::new();
-        for value in values.map(String::from_utf8_lossy).chain(query) {
-            secrets.extend([&*value].into_iter().chain(value.split([' ', ':'])).map(str::to_owned));
-        }
-        secrets.retain(|secret| !secret.is_empty());
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-
-        let unusable = |error: &dyn std::error::Error| Error::Option {
-            option: "the OTLP endpoint".into(),
-            problem: format!("cannot use {shown}: {error}"),
-        };
+        let unusable =
+            |error: &dyn std::error::Error| Refusal::new("the OTLP endpoint", format!("cannot use {shown}: {error}"));
         let value = |text: &str| HeaderValue::from_str(text).map_err(|error| unusable(&error));
         headers.entry(header::USER_AGENT).or_insert(value(USER_AGENT)?);
         if is_grpc {
@@ -161,6 +149,19 @@ impl Client {
 fn with_sources(error: &Failure) -> String {
     let sources = std::iter::successors(error.source(), |&error| error.source());
     sources.fold(error.to_string(), |text, source| format!("{text}: {source}"))
+}
+
+fn secrets(endpoint: &Endpoint, headers: &HeaderMap) -> Vec<String> {
+    let query = endpoint.query.iter().flat_map(|query| query.split('&').filter_map(|pair| pair.split_once('=')));
+    let query = query.flat_map(|(_, value)| [value.into(), percent_decode_str(value).decode_utf8_lossy()]);
+    let values = headers.values().map(HeaderValue::as_bytes).chain(endpoint.credentials.as_deref());
+    let mut secrets = Vec::new();
+    for value in values.map(String::from_utf8_lossy).chain(query) {
+        secrets.extend([&*value].into_iter().chain(value.split([' ', ':'])).map(str::to_owned));
+    }
+    secrets.retain(|secret| !secret.is_empty());
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets
 }
 
 fn hide(text: &str, secrets: &[String]) -> String {

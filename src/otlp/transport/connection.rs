@@ -16,9 +16,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::tls::Tls;
-use crate::Error;
 use crate::otlp::Protocol;
-use crate::otlp::config::{Channel, Endpoint};
+use crate::otlp::config::{Channel, Endpoint, Refusal};
 use crate::recorder::{lock, spawn_unrecorded};
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -35,7 +34,7 @@ pub(super) struct Dialer {
 }
 
 impl Dialer {
-    pub(super) fn new(channel: &Channel, endpoint: &Endpoint) -> Result<Dialer, Error> {
+    pub(super) fn new(channel: &Channel, endpoint: &Endpoint) -> Result<Dialer, Refusal> {
         let (address, is_http2) = (endpoint.address(), channel.protocol == Protocol::Grpc);
         let tls = endpoint.has_tls().then(|| Tls::new(channel, &address.0, is_http2)).transpose()?;
         Ok(Dialer { address, tls, is_http2, lookup: None })

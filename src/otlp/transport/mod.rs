@@ -18,6 +18,7 @@ use client::Client;
 use outage::Outage;
 use reply::Reply;
 
+use super::config::Refusal;
 use super::queue::{Batch, Next, Outcome, Queue};
 use super::{Config, Signal};
 use crate::Error;
@@ -30,7 +31,7 @@ const GONE: Duration = Duration::from_secs(1);
 /// Checks the options of `signals`, and starts the thread.
 pub(super) fn start(config: &Config, signals: Vec<Signal>, queue: &Arc<Queue>) -> Result<(), Error> {
     let courier = |signal| {
-        let client = Client::new(&config.channels[signal], signal)?;
+        let client = Client::new(&config.channels[signal], signal).map_err(Refusal::into_error)?;
         Ok(Courier { signal, client, queue: queue.clone(), retry_limit: config.retry_limit, outage: None })
     };
     let couriers = signals.iter().copied().map(courier).collect::<Result<Vec<_>, Error>>()?;
