@@ -98,7 +98,7 @@ own_process! {
         assert_eq!((spans.accepted + spans.dropped, spans.accepted as usize), (1001, collector.spans().len()));
         assert!((30..100).contains(&spans.accepted), "{spans}");
         let exports = collector.inbox().metrics.concat();
-        assert_eq!(metrics::numbers(&exports, "tracing.export.missing_spans").last().unwrap().1, spans.dropped as f64);
+        assert_eq!(metrics::numbers(&exports, "timeline.export.lost_spans").last().unwrap().1, spans.dropped as f64);
         let walls = metrics::histograms(&exports, "tracing.section.wall");
         assert_eq!(walls[0].count + walls[1].count, 1001);
         let exemplars: Vec<_> = walls.iter().flat_map(|wall| &wall.exemplars).collect();

@@ -112,7 +112,7 @@ each_way! {
             );
         }
         assert_eq!(outcome.times("task"), (1, [10, 7, 2, 3]));
-        assert_eq!(values(&metrics, "tracing.events"), [1.0]);
+        assert_eq!(values(&metrics, "timeline.events"), [1.0]);
         for (point, samples, scale) in [(&walls[0], narrow, 5), (&walls[1], wide, 1)] {
             assert_holds(point, &samples.iter().map(|&time| time as f64 / 1e9).collect::<Vec<_>>());
             assert_eq!((point.scale, point.exemplars.len()), (scale, 0));
@@ -205,8 +205,30 @@ own_process! {
         let sent = metrics.chunks(1).filter(|one| one[0].name == "sent");
         assert_eq!(
             sent.map(|one| format!("{} {:?}", one[0].unit, numbers(one, "sent"))).collect::<Vec<_>>(),
-            [r#"B [("category='disk'", 1.0)]"#, r#"{letter} [("category='mail'", 1.0)]"#]
+            [r#"B [("timeline.counter.category='disk'", 1.0)]"#, r#"{letter} [("timeline.counter.category='mail'", 1.0)]"#]
         );
+    }
+
+    fn built_in_counters_are_in_seconds_and_bytes_and_the_programs_as_they_are() {
+        let collector = Collector::http();
+        let (subscriber, guard) = crate::patient().with_otlp(collector.config()).build_subscriber().unwrap();
+        guard.counter("waited").with_unit("us").delta().unwrap().add(7);
+        tracing::subscriber::with_default(subscriber, || info_span!("call").in_scope(|| std::thread::sleep(ms(1))));
+        let busy = guard.snapshot().sections[0].figures.busy;
+        guard.finish().unwrap();
+
+        let metrics = collector.inbox().metrics.concat();
+        let one = |name: &str| {
+            let metric = metrics.iter().find(|metric| metric.name == name).unwrap();
+            let Some(Data::Sum(sum)) = &metric.data else { panic!("{metric:?}") };
+            (metric.unit.as_str(), sum.is_monotonic, values(&metrics, name)[0])
+        };
+        assert_eq!(one("waited"), ("us", true, 7.0));
+        assert_eq!(one("timeline.busy"), ("s", true, busy.as_micros() as f64 / 1e6));
+        if cfg!(target_os = "linux") {
+            assert!(matches!(one("process.cpu.time"), ("s", true, 1e-4..1e2)));
+            assert!(matches!(one("process.memory.usage"), ("By", false, 1e6..1e9)));
+        }
     }
 
     fn a_multiplier_adds_no_error() {

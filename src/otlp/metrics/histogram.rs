@@ -31,7 +31,7 @@ impl Exponential {
     pub(super) fn of_times(times: &Distribution) -> Exponential {
         let sum = Number::Int(times.sum().as_nanos() as i128);
         let [min, max] = [times.min(), times.max()].map(|time| Some(time.as_secs_f64()));
-        let mut all = Exponential { sum, scale: Scale::NanosToSeconds, min, max, ..Exponential::default() };
+        let mut all = Exponential { sum, scale: Scale::NANOS_TO_SECONDS, min, max, ..Exponential::default() };
         for bucket in times.buckets() {
             all.count_in(bucket.low.as_secs_f64().midpoint(bucket.high.as_secs_f64()), bucket.count);
         }

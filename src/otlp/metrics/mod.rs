@@ -1,5 +1,6 @@
 //! From statistics to encoded metrics.
 
+mod counters;
 mod exemplars;
 mod histogram;
 mod points;
@@ -16,7 +17,7 @@ use super::attributes::{Row, Rules, label};
 use super::request::Request;
 use super::wire::Any;
 use super::{Config, Signal};
-use crate::record::{Callsite, CounterKind, Figures, Group, Number, Record, Statistics, Timestamp};
+use crate::record::{Callsite, Figures, Group, Number, Record, Statistics, Timestamp};
 use crate::stats::{Catalog, CounterStats, Snapshot};
 
 const RULES: Rules = Rules { field: 1, count: u32::MAX, text: usize::MAX };
@@ -33,8 +34,8 @@ const OPEN: Metric = metric("tracing.section.open", "{call}", Shape::Level, "Cal
 const BUSY: Metric = metric("tracing.section.busy", "s", Shape::Total, "Thread time inside the section");
 const SELF: Metric = metric("tracing.section.self", "s", Shape::Total, "Busy time outside of other spans");
 const IDLE: Metric = metric("tracing.section.idle", "s", Shape::Total, "Wall time with no thread inside");
-const EVENTS: Metric = metric("tracing.events", "{event}", Shape::Total, "Events, inside spans or not");
-const MISSING: Metric = metric("tracing.export.missing_spans", "{span}", Shape::Total, "Spans rejected or dropped");
+const EVENTS: Metric = metric("timeline.events", "{event}", Shape::Total, "Events, inside spans or not");
+const LOST: Metric = metric("timeline.export.lost_spans", "{span}", Shape::Total, "Spans rejected or dropped");
 
 pub(super) struct Metrics {
     catalog: Catalog,
@@ -55,7 +56,7 @@ fn count(number: u64) -> (Number, Scale) {
 }
 
 fn seconds(time: Duration) -> (Number, Scale) {
-    (Number::Int(time.as_nanos() as i128), Scale::NanosToSeconds)
+    (Number::Int(time.as_nanos() as i128), Scale::NANOS_TO_SECONDS)
 }
 
 fn section_attributes(callsite: &Callsite, group: Option<&Group>) -> Vec<u8> {
@@ -98,7 +99,7 @@ impl Metrics {
         snapshot.counters.iter().for_each(|counter| self.put_counter(counter));
         let spans = self.points.request.queue.delivery().spans;
         if spans.rejected + spans.dropped > 0 {
-            self.points.number(MISSING, &[], count(spans.rejected + spans.dropped), None);
+            self.points.number(LOST, &[], count(spans.rejected + spans.dropped), None);
         }
         self.points.send();
     }
@@ -147,7 +148,7 @@ impl Metrics {
             row.set("level", Any::Text(event.callsite.level.as_str()), RULES);
             // The name is mostly the first message, which would make a new series in every process.
             if event.callsite.line.is_none() {
-                row.set("event.name", Any::Text(label(&event.callsite.name)), RULES);
+                row.set("timeline.event.name", Any::Text(label(&event.callsite.name)), RULES);
             }
             let total = all.entry(row.bytes).or_default();
             *total = total.saturating_add(event.count);
@@ -156,24 +157,17 @@ impl Metrics {
     }
 
     fn put_counter(&mut self, CounterStats { counter, value, cores, histogram }: &CounterStats) {
-        let shape = match counter.kind {
-            CounterKind::Monotonic if counter.multiplier > 0.0 => Shape::Total,
-            CounterKind::Monotonic | CounterKind::UpDown => Shape::Level,
-            CounterKind::Gauge => Shape::Gauge,
-            CounterKind::Histogram => Shape::Histogram,
-        };
-        let unit = counter.unit.as_deref().unwrap_or_default();
-        let metric = Metric { name: &counter.name, unit, description: &counter.description, shape };
+        let (metric, scale) = counters::metric_of(counter);
         let mut row = Row::default();
-        row.set("category", Any::Text(label(&counter.category)), RULES);
-        if shape == Shape::Histogram {
+        row.set("timeline.counter.category", Any::Text(label(&counter.category)), RULES);
+        if metric.shape == Shape::Histogram {
             let samples = histogram.as_ref().map(|histogram| Exponential::of_values(histogram, counter.multiplier));
             return self.points.histogram(metric, &row.bytes, samples.unwrap_or_default(), &[]);
         }
         let each_core = (0..).map(Some).zip(cores);
         for (core, &value) in each_core.chain(cores.is_empty().then_some((None, value))) {
-            core.into_iter().for_each(|core| row.set("core", Any::Int(core), RULES));
-            self.points.number(metric, &row.bytes, (value, Scale::Times(counter.multiplier)), None);
+            core.into_iter().for_each(|core| row.set("timeline.counter.core", Any::Int(core), RULES));
+            self.points.number(metric, &row.bytes, (value, scale), None);
         }
     }
 }

@@ -40,17 +40,24 @@ impl Metric<'_> {
 }
 
 /// From an exact number to the metric's unit, with one rounding.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scale {
-    #[default]
-    NanosToSeconds,
+    Over(f64),
     Times(f64),
 }
 
+impl Default for Scale {
+    fn default() -> Scale {
+        Scale::Times(1.0)
+    }
+}
+
 impl Scale {
+    pub(super) const NANOS_TO_SECONDS: Scale = Scale::Over(1e9);
+
     pub(super) fn apply(self, value: Number) -> f64 {
         match self {
-            Scale::NanosToSeconds => value.as_f64() / 1e9,
+            Scale::Over(divisor) => value.as_f64() / divisor,
             Scale::Times(multiplier) => value.as_f64() * multiplier,
         }
     }
