@@ -12,7 +12,7 @@ pub struct Delivery {
     pub points: Counts,
 }
 
-/// The items of one signal. Each is in one of the four counts.
+/// The items of one signal. Each is accepted, rejected, dropped or pending.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counts {

@@ -26,6 +26,11 @@ const LONGEST_FAREWELL: Duration = Duration::from_secs(5);
 /// [`Builder::with_otlp`](crate::Builder::with_otlp) makes one for a running program. Make one yourself to export
 /// a capture, or records that you choose or change. Dropping it waits as [`finish`](Exporter::finish) does.
 ///
+/// | Made by | Is for | When the collector is slow |
+/// |---|---|---|
+/// | [`new`](Exporter::new) | a [sink](crate::Builder::with_sink) of a running program | it drops spans, and counts them |
+/// | [`for_replay`](Exporter::for_replay) | a capture | it waits |
+///
 /// ```no_run
 /// use tracing_timeline::capture::Reader;
 /// use tracing_timeline::otlp::{Config, Exporter};
@@ -68,7 +73,12 @@ impl Exporter {
     /// An exporter that never makes its caller wait: at the queue's budget, it drops spans and counts them. At the
     /// end it waits for 5 s at most.
     ///
-    /// The first loss of each signal is told on standard error. Metrics come from the statistics among the records.
+    /// The first loss of each signal is told on standard error. Metrics come from the statistics among the records. The
+    /// sampler chooses the spans, but sets the flag for other services only through `with_otlp`.
+    ///
+    /// # Errors
+    ///
+    /// If an option or a certificate cannot be used, or the thread cannot be started. The collector is not asked yet.
     pub fn new(config: impl Into<Config>) -> Result<Exporter, Error> {
         Exporter::start(config.into(), false, Notifier::default())
     }
@@ -76,6 +86,10 @@ impl Exporter {
     /// An exporter that waits for room in the queue, and at the end for the last answer.
     ///
     /// Once a request has reached the [retry limit](Config::with_retry_limit), the rest of its signal is dropped.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Exporter::new).
     pub fn for_replay(config: impl Into<Config>) -> Result<Exporter, Error> {
         Exporter::start(config.into(), true, Notifier::default())
     }

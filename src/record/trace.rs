@@ -46,13 +46,22 @@ pub enum TraceContextError {
 }
 
 impl TraceContext {
-    /// A context with no `tracestate`. It fails if an id is zero.
+    /// A context with no `tracestate`.
+    ///
+    /// # Errors
+    ///
+    /// [`ZeroId`](TraceContextError::ZeroId) if an id is zero.
     pub fn new(trace_id: u128, span_id: u64, is_sampled: bool) -> Result<TraceContext, TraceContextError> {
         let context = TraceContext { trace_id, span_id, flags: is_sampled.into(), state: String::new() };
         if trace_id == 0 || span_id == 0 { Err(TraceContextError::ZeroId) } else { Ok(context) }
     }
 
     /// Reads the value of a `traceparent` header. Of a later version, it takes what version 00 has.
+    ///
+    /// # Errors
+    ///
+    /// If the text is [malformed](TraceContextError::Malformed) or an id is [zero](TraceContextError::ZeroId). W3C asks
+    /// that such a header be ignored, so that the request starts a trace of its own.
     pub fn from_traceparent(header: &str) -> Result<TraceContext, TraceContextError> {
         let mut parts = header.trim_matches([' ', '\t']).split('-');
         let mut number = |digits: usize| {
@@ -73,6 +82,7 @@ impl TraceContext {
     }
 
     /// Takes the value of a `tracestate` header. It keeps the sound entries that fit 512 bytes, and 32 at most.
+    #[must_use]
     pub fn with_tracestate(mut self, header: &str) -> TraceContext {
         let is_sound = |entry: &&str| {
             let is_key =
@@ -146,6 +156,17 @@ impl TraceContext {
 }
 
 /// The first decision on whether a trace is kept, made from its id and its remote parent alone.
+///
+/// It is an option of the OTLP export, and sets the flag that other services are given.
+///
+/// ```
+/// use tracing_timeline::record::Sampler;
+///
+/// // What OpenTelemetry calls `parentbased_traceidratio`, `always_off` and `parentbased_always_on`.
+/// let a_tenth = Sampler::ratio(0.1).with_parent_based(true);
+/// let none = Sampler::ratio(0.0);
+/// assert_eq!(Sampler::default(), Sampler::ratio(1.0).with_parent_based(true));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampler {
     ratio: f64,
@@ -161,17 +182,20 @@ impl Default for Sampler {
 
 impl Sampler {
     /// Keeps this share of the traces, from 0 to 1, whatever a remote parent says.
+    ///
+    /// More than 1 counts as 1. Less than 0, or NaN, counts as 0.
     pub const fn ratio(ratio: f64) -> Sampler {
         Sampler { ratio, follows_parent: false }
     }
 
     /// Whether a remote parent's flag decides, where there is one.
+    #[must_use]
     pub const fn with_parent_based(self, follows_parent: bool) -> Sampler {
         Sampler { follows_parent, ..self }
     }
 
     /// Whether the trace is kept. For one ratio, it agrees with OpenTelemetry's Rust SDK.
-    pub fn decide(self, trace_id: u128, remote: Option<&TraceContext>) -> bool {
+    pub(crate) fn decide(self, trace_id: u128, remote: Option<&TraceContext>) -> bool {
         match remote {
             Some(remote) if self.follows_parent => remote.is_sampled(),
             _ => (trace_id as u64 >> 1) < (self.ratio * (1u64 << 63) as f64) as u64,
@@ -244,7 +268,7 @@ mod tests {
         let kept = |ratio| {
             (1..=100_000).filter(|&call| Sampler::ratio(ratio).decide(RunId(7).trace_id(CallId(call)), None)).count()
         };
-        assert_eq!([kept(0.0), kept(1.0), kept(f64::NAN)], [0, 100_000, 0]);
+        assert_eq!([0.0, 1.0, 2.0, -1.0, f64::NAN].map(kept), [0, 100_000, 100_000, 0, 0]);
         assert!(kept(0.25).abs_diff(25_000) < 500);
     }
 

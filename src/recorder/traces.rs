@@ -19,7 +19,9 @@ const DEEPEST: usize = 1 << 22;
 /// Where a call's part of a trace starts, and the remote parent there.
 type Anchor = (CallId, Option<TraceContext>);
 
-/// The anchors of those open calls that have a remote parent, or a parent that may end before them. It is used only within an action, so that nothing can come back to its locks.
+/// The anchors of those open calls that have a remote parent, or a parent that may end before them.
+///
+/// It is used only within an action, so that nothing can come back to its locks.
 #[derive(Default)]
 pub(super) struct Anchors([Mutex<HashMap<CallId, Anchor>>; 16]);
 
@@ -60,7 +62,10 @@ impl Recorder {
     pub(crate) fn trace_context(&self, key: u64, sampler: Sampler) -> Option<TraceContext> {
         self.in_own_lane(Wait::Never, |_lane| {
             let slot = self.find(key)?;
-            let call = slot.lock(key).map(|_live| (slot.fix_trace(), slot.id()).1)?;
+            let call = slot.lock(key).map(|_live| {
+                slot.fix_trace();
+                slot.id()
+            })?;
             let (root, remote) = self.anchor_of(key)?;
             Some(TraceContext::of_call(self.run, [call, root], remote.as_ref(), sampler))
         })

@@ -26,9 +26,7 @@ impl Spares {
     pub(super) fn span(&mut self, fields: Fields<'_>) -> Box<Span> {
         let mut span = self.spans.pop().unwrap_or_default();
         span.unread.extend_from_slice(fields.bytes);
-        if let Some(new @ [_, ..]) = fields.keys.get(self.keys.len()..) {
-            self.keys.extend_from_slice(new);
-        }
+        fields.update_keys(&mut self.keys);
         span
     }
 

@@ -47,7 +47,10 @@ impl Tail {
     /// A part for a root that began at `time`. `None` if nothing is kept after the fact.
     pub(super) fn start(&mut self, time: u64) -> Option<usize> {
         (self.slow.is_some() || self.errors).then(|| {
-            let index = self.free.pop().unwrap_or_else(|| (self.parts.len(), self.parts.push(Part::default())).0);
+            let index = self.free.pop().unwrap_or_else(|| {
+                self.parts.push(Part::default());
+                self.parts.len() - 1
+            });
             self.parts[index] = Part { open: 1, root_since: Some(time), ..Part::default() };
             index
         })
