@@ -75,7 +75,8 @@ impl Handle {
 
     /// Makes a span part of a trace from another process, whatever its parent here.
     ///
-    /// That can be done from inside the span too, until its first child or the first [`context`](Handle::context).
+    /// That can be done from inside the span too, until its trace is in use: by its first child, by a span that
+    /// `follows_from` it, or by the first [`context`](Handle::context).
     ///
     /// ```
     /// use tracing_timeline::record::TraceContext;

@@ -41,7 +41,9 @@ pub enum TraceContextError {
     #[error("the span is disabled, filtered out or closed, or was made while the recorder was stopped")]
     NotRecorded,
     /// The span's trace id is in use already.
-    #[error("a remote parent must be set before the span's first child, and before its context is taken")]
+    #[error(
+        "a remote parent must be set before the span's first child, before another follows from it, and before its context is taken"
+    )]
     TooLate,
 }
 

@@ -192,6 +192,8 @@ impl Recorder {
     }
 
     pub(crate) fn follows_from(&self, slot: &Slot, cause: &Slot) {
+        // The link names the cause's trace, and can be exported before the cause ends.
+        cause.fix_trace();
         self.in_own_lane(Wait::Always, |lane| {
             let mut action = self.lanes.hold(lane)?;
             action.state().previous = Previous::OTHER;

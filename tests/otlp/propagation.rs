@@ -63,6 +63,20 @@ own_process! {
         assert_eq!(flags, [0x103, 0x303, 0x103, 0x303, 0x101]);
         assert_eq!(collector.span("effect").links.iter().map(|link| link.flags).collect::<Vec<_>>(), [0x103, 0x102]);
     }
+
+    fn a_link_stays_in_the_trace_of_its_other_end() {
+        let collector = Collector::http();
+        let program = Program::start(collector.config());
+        let (cause, effect, remote) = (info_span!("cause"), info_span!("effect"), TraceContext::new(7, 7, true).unwrap());
+        effect.follows_from(&cause);
+        let results = [&effect, &cause].map(|span| program.guard.set_parent(span, &remote));
+        drop((effect, cause));
+        program.finish();
+
+        let (cause, effect) = (collector.span("cause"), collector.span("effect"));
+        assert_eq!((&effect.links[0].trace_id, &effect.links[0].span_id), (&cause.trace_id, &cause.span_id));
+        assert_eq!(results, [Ok(()), Err(TraceContextError::TooLate)]);
+    }
 }
 
 each_way! {

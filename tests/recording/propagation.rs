@@ -34,12 +34,13 @@ each_way! {
     fn a_remote_parent_is_refused_once_the_trace_is_in_use(way) {
         let rig = way.start();
         let profiler = rig.guard.profiler();
-        let uses: [&dyn Fn(&Span); 5] = [
+        let uses: [&dyn Fn(&Span); 6] = [
             &|span| span.in_scope(|| drop(info_span!("child"))),
             &|span| on_another_thread(|| drop(info_span!(parent: span, "child"))),
             &|span| span.in_scope(|| drop(profiler.scope("op", EventType::Default, 0, 0))),
             &|span| span.in_scope(|| profiler.add_event("op", EventType::OperatorInvoke, 1, 0, 0)),
             &|span| drop(rig.guard.context(span)),
+            &|span| _ = info_span!("effect").follows_from(span),
         ];
         for take in uses.iter().chain(&uses) {
             let span = info_span!("request");
@@ -50,7 +51,7 @@ each_way! {
         }
         assert_eq!(rig.guard.set_parent(Span::none(), &remote(true)), Err(TraceContextError::NotRecorded));
         assert_eq!((rig.guard.context(Span::none()), rig.guard.current_context()), (None, None));
-        assert_eq!(rig.finish().lines_with("remote").len(), 10);
+        assert_eq!(rig.finish().lines_with("remote").len(), 12);
     }
 
     fn a_trace_outlives_the_explicit_events_and_the_spans_that_it_came_through(way) {
