@@ -12,7 +12,7 @@ use crate::counters::CounterBuilder;
 use crate::intake::Intake;
 use crate::outlets::Outlets;
 use crate::profiler::TimelineProfiler;
-use crate::record::{TraceContext, TraceContextError};
+use crate::record::{SetParentError, TraceContext};
 use crate::stats::Snapshot;
 use crate::{Error, Summary, sink};
 
@@ -92,8 +92,8 @@ impl Handle {
     /// assert_eq!(outgoing.trace_id(), incoming.trace_id());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn set_parent(&self, span: impl Into<Option<Id>>, parent: &TraceContext) -> Result<(), TraceContextError> {
-        self.intake.recorder.set_remote_parent(span.into().ok_or(TraceContextError::NotRecorded)?.into_u64(), parent)
+    pub fn set_parent(&self, span: impl Into<Option<Id>>, parent: &TraceContext) -> Result<(), SetParentError> {
+        self.intake.recorder.set_remote_parent(span.into().ok_or(SetParentError::NotRecorded)?.into_u64(), parent)
     }
 
     /// What to tell another process, so that its work becomes part of a span. `None` if the span is not being recorded.

@@ -48,7 +48,7 @@ pub(crate) use mend::Mender;
 pub use sink::Sink;
 pub use statistics::{Figures, Statistics};
 pub use status::Status;
-pub use trace::{Sampler, TraceContext, TraceContextError};
+pub use trace::{Sampler, SetParentError, TraceContext, TraceContextError};
 
 /// One thing that happened in a run, or a declaration that later records refer to.
 ///

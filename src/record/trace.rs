@@ -27,7 +27,7 @@ pub struct TraceContext {
     state: String,
 }
 
-/// Why there is no [`TraceContext`], or why a span cannot take one.
+/// Why there is no [`TraceContext`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TraceContextError {
@@ -37,6 +37,12 @@ pub enum TraceContextError {
     /// An id is zero.
     #[error("a trace id or a span id must not be zero")]
     ZeroId,
+}
+
+/// Why a span cannot take a [remote parent](crate::Handle::set_parent).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetParentError {
     /// The span is not being recorded.
     #[error("the span is disabled, filtered out or closed, or was made while the recorder was stopped")]
     NotRecorded,

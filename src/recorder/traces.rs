@@ -11,7 +11,7 @@ use super::batch::{Header, kind};
 use super::lane::{Need, Previous};
 use super::threads::Wait;
 use super::{Recorder, Slot, lock};
-use crate::record::{CallId, Sampler, TraceContext, TraceContextError};
+use crate::record::{CallId, Sampler, SetParentError, TraceContext};
 
 /// Only a subscriber that gives a child its ancestor's id can make a line of parents longer: it then goes round.
 const DEEPEST: usize = 1 << 22;
@@ -38,13 +38,13 @@ impl Anchors {
 }
 
 impl Recorder {
-    pub(crate) fn set_remote_parent(&self, key: u64, context: &TraceContext) -> Result<(), TraceContextError> {
+    pub(crate) fn set_remote_parent(&self, key: u64, context: &TraceContext) -> Result<(), SetParentError> {
         let text = context.to_text();
         let result = self.in_own_lane(Wait::Always, |lane| {
             let slot = self.find(key)?;
             let mut live = slot.lock(key)?;
             if slot.is_trace_fixed() {
-                return Some(Err(TraceContextError::TooLate));
+                return Some(Err(SetParentError::TooLate));
             }
             let (mut action, (call, lost)) = (self.lanes.hold(lane)?, slot.call());
             live.has_anchor = true;
@@ -55,7 +55,7 @@ impl Recorder {
             action.write_unless(self, lost, Need::Optional, header, text.as_bytes());
             Some(Ok(()))
         });
-        result.unwrap_or(Err(TraceContextError::NotRecorded))
+        result.unwrap_or(Err(SetParentError::NotRecorded))
     }
 
     /// `None` if the call is not open.

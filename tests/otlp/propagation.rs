@@ -2,7 +2,7 @@
 
 use tracing::{Span, info_span};
 use tracing_timeline::Handle;
-use tracing_timeline::record::{TraceContext, TraceContextError};
+use tracing_timeline::record::{SetParentError, TraceContext};
 
 use crate::collector::Collector;
 use crate::support::on_another_thread;
@@ -13,7 +13,7 @@ fn serve(handle: &Handle, [parent, state]: [&str; 2]) -> TraceContext {
     let context = TraceContext::from_traceparent(parent).unwrap().with_tracestate(state);
     handle.set_parent(Span::current(), &context).unwrap();
     let outgoing = handle.context(&info_span!("query")).unwrap();
-    assert_eq!(handle.set_parent(Span::current(), &context), Err(TraceContextError::TooLate));
+    assert_eq!(handle.set_parent(Span::current(), &context), Err(SetParentError::TooLate));
     outgoing
 }
 
@@ -75,7 +75,7 @@ own_process! {
 
         let (cause, effect) = (collector.span("cause"), collector.span("effect"));
         assert_eq!((&effect.links[0].trace_id, &effect.links[0].span_id), (&cause.trace_id, &cause.span_id));
-        assert_eq!(results, [Ok(()), Err(TraceContextError::TooLate)]);
+        assert_eq!(results, [Ok(()), Err(SetParentError::TooLate)]);
     }
 }
 

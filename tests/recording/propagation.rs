@@ -3,7 +3,7 @@
 use tracing::{Span, info_span};
 use tracing_timeline::capture::Reader;
 use tracing_timeline::profiler::{EventType, Profiler};
-use tracing_timeline::record::{Record, TraceContext, TraceContextError};
+use tracing_timeline::record::{Record, SetParentError, TraceContext};
 
 use crate::each_way;
 use crate::support::on_another_thread;
@@ -47,9 +47,9 @@ each_way! {
             span.in_scope(|| tracing::info!("an event is no child"));
             assert_eq!(rig.guard.set_parent(&span, &remote(true)), Ok(()));
             take(&span);
-            assert_eq!(rig.guard.set_parent(&span, &remote(true)), Err(TraceContextError::TooLate));
+            assert_eq!(rig.guard.set_parent(&span, &remote(true)), Err(SetParentError::TooLate));
         }
-        assert_eq!(rig.guard.set_parent(Span::none(), &remote(true)), Err(TraceContextError::NotRecorded));
+        assert_eq!(rig.guard.set_parent(Span::none(), &remote(true)), Err(SetParentError::NotRecorded));
         assert_eq!((rig.guard.context(Span::none()), rig.guard.current_context()), (None, None));
         assert_eq!(rig.finish().lines_with("remote").len(), 12);
     }
