@@ -72,8 +72,8 @@ own_process! {
         let (code, _, err) = outcome(&mut export(&cut, &collector.url()));
         assert!(code == 0 && err.contains("it has no end mark"), "{err}");
         assert_eq!(attributes(&collector.span("fails").attributes)["timeline.unfinished"], "true");
-        let calls = metrics::numbers(&collector.inbox().metrics.concat(), "tracing.section.calls");
-        assert!(calls.contains(&("section.name='call'".into(), 3.0)), "{calls:?}");
+        let calls = metrics::numbers(&collector.inbox().metrics.concat(), "timeline.section.calls");
+        assert!(calls.contains(&("timeline.section.name='call'".into(), 3.0)), "{calls:?}");
     }
 
     fn a_capture_of_arm_nn_starts_now() {

@@ -99,7 +99,7 @@ own_process! {
         assert!((30..100).contains(&spans.accepted), "{spans}");
         let exports = collector.inbox().metrics.concat();
         assert_eq!(metrics::numbers(&exports, "timeline.export.lost_spans").last().unwrap().1, spans.dropped as f64);
-        let walls = metrics::histograms(&exports, "tracing.section.wall");
+        let walls = metrics::histograms(&exports, "timeline.section.wall");
         assert_eq!(walls[0].count + walls[1].count, 1001);
         let exemplars: Vec<_> = walls.iter().flat_map(|wall| &wall.exemplars).collect();
         assert!(!exemplars.is_empty());

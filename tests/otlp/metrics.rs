@@ -88,19 +88,19 @@ each_way! {
         let outcome = rig.finish();
         let metrics = collector.inbox().metrics.concat();
         assert_eq!((collector.names().len(), outcome.summary.otlp.is_complete()), (0, true));
-        let walls = histograms(&metrics, "tracing.section.wall");
+        let walls = histograms(&metrics, "timeline.section.wall");
         assert_eq!(walls.len(), 4);
         for section in &outcome.live.sections {
-            let (key, figures) = (format!("section.name='{}'", section.name()), &section.figures);
+            let (key, figures) = (format!("timeline.section.name='{}'", section.name()), &section.figures);
             for (name, times) in [("wall", &figures.wall), ("interval", &figures.interval)] {
-                let all = histograms(&metrics, &format!("tracing.section.{name}"));
+                let all = histograms(&metrics, &format!("timeline.section.{name}"));
                 let point = all.iter().find(|point| fields(&point.attributes) == key);
                 let sum = times.sum().as_nanos() as f64 / 1e9;
                 let expected = (times.count(), [sum, times.min().as_secs_f64(), times.max().as_secs_f64()].map(Some));
                 assert_eq!(point.map(|p| (p.count, [p.sum, p.min, p.max])), (times.count() > 0).then_some(expected));
             }
             let value = |name| {
-                numbers(&metrics, &format!("tracing.section.{name}")).into_iter().find(|(of, _)| *of == key).unwrap().1
+                numbers(&metrics, &format!("timeline.section.{name}")).into_iter().find(|(of, _)| *of == key).unwrap().1
             };
             assert_eq!(
                 ["calls", "errors", "open"].map(value),
@@ -134,7 +134,7 @@ own_process! {
             program.finish();
 
             let metrics = collector.inbox().metrics.concat();
-            let walls = histograms(&metrics, "tracing.section.wall");
+            let walls = histograms(&metrics, "timeline.section.wall");
             let found: Vec<_> =
                 walls.iter().map(|wall| (wall.count, wall.sum.unwrap(), wall.min, wall.max.unwrap())).collect();
             let (first, whole) = ((2, 0.006, Some(0.002), 0.004), (5, 0.021, Some(0.002), 0.009));
@@ -147,13 +147,13 @@ own_process! {
                     (vec![first, (3, 0.015, None, 0.009)], vec![(0, 6_000_000), (6_000_000, 21_000_000)])
                 );
                 assert_holds(&walls[1], &[0.003, 0.009, 0.003]);
-                assert_eq!(values(&metrics, "tracing.section.calls"), [2.0, 3.0]);
+                assert_eq!(values(&metrics, "timeline.section.calls"), [2.0, 3.0]);
             } else {
                 assert_eq!(
                     (found, periods),
                     (vec![first, whole, whole], vec![(0, 6_000_000), (0, 21_000_000), (0, 21_000_001)])
                 );
-                assert_eq!(values(&metrics, "tracing.section.calls"), [2.0, 5.0, 5.0]);
+                assert_eq!(values(&metrics, "timeline.section.calls"), [2.0, 5.0, 5.0]);
             }
             let kind = |name| match data(&metrics, name).next().unwrap() {
                 Data::Sum(sum) => (sum.aggregation_temporality, sum.is_monotonic),
@@ -161,7 +161,7 @@ own_process! {
                 other => panic!("{other:?}"),
             };
             assert_eq!(
-                ["tracing.section.wall", "tracing.section.busy", "tracing.section.open"].map(kind),
+                ["timeline.section.wall", "timeline.section.busy", "timeline.section.open"].map(kind),
                 [(code, true), (code, true), (2, false)]
             );
         }
@@ -252,7 +252,7 @@ own_process! {
         program.call(second(), 1);
         program.finish();
         let (spans, metrics) = (collector.spans(), collector.inbox().metrics.concat());
-        let (wall, errors) = (histograms(&metrics, "tracing.section.wall"), points(&metrics, "tracing.section.errors"));
+        let (wall, errors) = (histograms(&metrics, "timeline.section.wall"), points(&metrics, "timeline.section.errors"));
         let named = wall[0].exemplars.iter().chain(&errors[0].exemplars).map(|exemplar| &exemplar.span_id);
         assert_eq!(named.collect::<Vec<_>>(), [0, 1, 0].map(|index| &spans[index].span_id));
     }
@@ -276,9 +276,9 @@ own_process! {
                 .map(|one| ids.iter().position(|&id| id == (&one.trace_id, &one.span_id, one.time_unix_nano)).unwrap())
                 .collect()
         };
-        let walls = histograms(&metrics, "tracing.section.wall");
+        let walls = histograms(&metrics, "timeline.section.wall");
         assert_eq!([named(&walls[0].exemplars), named(&walls[1].exemplars)], [vec![1, 3], vec![]]);
-        assert_eq!(named(&points(&metrics, "tracing.section.errors")[0].exemplars), [2]);
+        assert_eq!(named(&points(&metrics, "timeline.section.errors")[0].exemplars), [2]);
         assert!(format!("{:?}", walls[0].exemplars[0].value).contains("AsDouble(0.009)"));
     }
 
@@ -298,17 +298,17 @@ own_process! {
         let requests = collector.inbox().metrics.len();
         let metrics = collector.inbox().metrics.concat();
         assert!(requests > 2 && delivery.is_complete() && fates(&delivery.spans) == [0; 4]);
-        let calls = points(&metrics, "tracing.section.calls");
+        let calls = points(&metrics, "timeline.section.calls");
         assert_eq!(
             calls.iter().map(|point| attributes(&point.attributes)).collect::<std::collections::BTreeSet<_>>().len(),
             calls.len()
         );
-        let calls = numbers(&metrics, "tracing.section.calls");
+        let calls = numbers(&metrics, "timeline.section.calls");
         assert_eq!(calls.iter().map(|(_, calls)| calls).sum::<f64>(), 2007.0);
         for (series, count) in [
-            ("section.name='twin'", 2.0),
-            ("otel.metric.overflow=true section.name='request'", 5.0),
-            ("section.group='7' section.name='request'", 1.0),
+            ("timeline.section.name='twin'", 2.0),
+            ("otel.metric.overflow=true timeline.section.name='request'", 5.0),
+            ("timeline.section.group='7' timeline.section.name='request'", 1.0),
         ] {
             assert!(calls.contains(&(series.to_owned(), count)), "{series}");
         }
@@ -324,7 +324,7 @@ own_process! {
         drop(span);
         drop(info_span!("other"));
         program.finish();
-        let busy = numbers(&collector.inbox().metrics.concat(), "tracing.section.busy");
+        let busy = numbers(&collector.inbox().metrics.concat(), "timeline.section.busy");
         assert!(
             busy.iter().filter(|(series, _)| series.contains("request")).all(|&(_, time)| time == 0.005),
             "{busy:?}"
@@ -335,7 +335,7 @@ own_process! {
         let collector = Collector::http();
         let program = Program::start(collector.config().with_metric_interval(ms(20)));
         program.calls(1);
-        collector.wait_until(|inbox| values(&inbox.metrics.concat(), "tracing.section.calls").len() >= 3);
+        collector.wait_until(|inbox| values(&inbox.metrics.concat(), "timeline.section.calls").len() >= 3);
         drop(program);
 
         let program = Program::start(collector.config().with_metrics(false).with_batch_delay(ms(20)));

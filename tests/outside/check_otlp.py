@@ -35,7 +35,7 @@ def points(service: str) -> dict:
                 for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
                     for point in getattr(metric, metric.WhichOneof("data")).data_points:
                         own = attributes(point)
-                        found[metric.name, own.get("section.name"), own.get("section.group")] = point
+                        found[metric.name, own.get("timeline.section.name"), own.get("timeline.section.group")] = point
     return found
 
 
@@ -58,7 +58,7 @@ def check_service(service: str, report: str) -> None:
     sections, metrics, by_section = json.loads(Path(report).read_text())["sections"], points(service), defaultdict(list)
     equal("spans", len(by_id), sum(section["calls"] for section in sections))
     assert len(by_id) > 1000
-    intervals = sum(point.sum for (name, *_), point in metrics.items() if name == "tracing.section.interval")
+    intervals = sum(point.sum for (name, *_), point in metrics.items() if name == "timeline.section.interval")
     equal("intervals", round(intervals * 1e9), sum(section["interval"]["sum_ns"] for section in sections))
     for span in by_id.values():
         by_section[span.name, attributes(span).get("route")].append(span)
@@ -69,7 +69,7 @@ def check_service(service: str, report: str) -> None:
     # The row of a callsite that is split into groups has only the interval.
     for section in (section for section in sections if section["calls"]):
         key, wall = (section["name"], section["group"]), section["wall"]
-        calls, histogram = by_section[key], metrics["tracing.section.wall", *key]
+        calls, histogram = by_section[key], metrics["timeline.section.wall", *key]
         counts = (len(calls), histogram.count, sum(histogram.positive.bucket_counts) + histogram.zero_count)
         equal(f"calls of {key}", counts, (section["calls"],) * 3)
         equal(f"wall of {key}", sum(span.end_time_unix_nano - span.start_time_unix_nano for span in calls), wall["sum_ns"])
@@ -82,7 +82,7 @@ def check_service(service: str, report: str) -> None:
             equal(f"{name} of {key}", sum(attributes(span)[f"{name}_ns"] for span in calls), section[f"{name}_ns"])
         for name, figure, unit in [("calls", "calls", 1), ("errors", "errors", 1), ("busy", "busy_ns", 1e9), ("self", "self_ns", 1e9)]:
             # A delta of zero is left out.
-            point = metrics.get((f"tracing.section.{name}", *key))
+            point = metrics.get((f"timeline.section.{name}", *key))
             equal(f"{name} of {key}", round(getattr(point, point.WhichOneof("value")) * unit) if point else 0, section[figure])
 
 

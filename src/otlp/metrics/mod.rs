@@ -26,14 +26,15 @@ const fn metric(name: &'static str, unit: &'static str, shape: Shape, descriptio
     Metric { name, unit, description, shape }
 }
 
-const WALL: Metric = metric("tracing.section.wall", "s", Shape::Histogram, "From a call's begin to its end");
-const INTERVAL: Metric = metric("tracing.section.interval", "s", Shape::Histogram, "From one call's start to the next");
-const CALLS: Metric = metric("tracing.section.calls", "{call}", Shape::Total, "Calls that have ended");
-const ERRORS: Metric = metric("tracing.section.errors", "{call}", Shape::Total, "Ended calls with an ERROR event");
-const OPEN: Metric = metric("tracing.section.open", "{call}", Shape::Level, "Calls that have not ended");
-const BUSY: Metric = metric("tracing.section.busy", "s", Shape::Total, "Thread time inside the section");
-const SELF: Metric = metric("tracing.section.self", "s", Shape::Total, "Busy time outside of other spans");
-const IDLE: Metric = metric("tracing.section.idle", "s", Shape::Total, "Wall time with no thread inside");
+const WALL: Metric = metric("timeline.section.wall", "s", Shape::Histogram, "From a call's begin to its end");
+const INTERVAL: Metric =
+    metric("timeline.section.interval", "s", Shape::Histogram, "From one call's start to the next");
+const CALLS: Metric = metric("timeline.section.calls", "{call}", Shape::Total, "Calls that have ended");
+const ERRORS: Metric = metric("timeline.section.errors", "{call}", Shape::Total, "Ended calls with an ERROR event");
+const OPEN: Metric = metric("timeline.section.open", "{call}", Shape::Level, "Calls that have not ended");
+const BUSY: Metric = metric("timeline.section.busy", "s", Shape::Total, "Thread time inside the section");
+const SELF: Metric = metric("timeline.section.self", "s", Shape::Total, "Busy time outside of other spans");
+const IDLE: Metric = metric("timeline.section.idle", "s", Shape::Total, "Wall time with no thread inside");
 const EVENTS: Metric = metric("timeline.events", "{event}", Shape::Total, "Events, inside spans or not");
 const LOST: Metric = metric("timeline.export.lost_spans", "{span}", Shape::Total, "Spans rejected or dropped");
 
@@ -61,9 +62,9 @@ fn seconds(time: Duration) -> (Number, Scale) {
 
 fn section_attributes(callsite: &Callsite, group: Option<&Group>) -> Vec<u8> {
     let mut row = Row::of_callsite(callsite, RULES);
-    row.set("section.name", Any::Text(label(&callsite.name)), RULES);
+    row.set("timeline.section.name", Any::Text(label(&callsite.name)), RULES);
     match group {
-        Some(Group::Value(value)) => row.set("section.group", Any::Text(label(value)), RULES),
+        Some(Group::Value(value)) => row.set("timeline.section.group", Any::Text(label(value)), RULES),
         Some(Group::Overflow) => row.set("otel.metric.overflow", Any::Bool(true), RULES),
         None => {}
     }
