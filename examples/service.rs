@@ -1,4 +1,4 @@
-//! A small tokio service under the layer. It serves 400 requests on loopback, writes `service.timeline`, and prints
+//! A small tokio service under the layer. It serves 400 requests on loopback, writes `service.timelinez`, and prints
 //! where its time went.
 
 use std::hint::black_box;
@@ -17,7 +17,7 @@ const REQUESTS_EACH: u64 = 50;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (layer, guard) =
-        tracing_timeline::builder().with_file("service.timeline").with_group_by("route").with_default_env().build()?;
+        tracing_timeline::builder().with_file("service.timelinez").with_group_by("route").with_default_env().build()?;
     tracing_subscriber::registry().with(layer).init();
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;

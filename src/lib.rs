@@ -45,6 +45,12 @@
 //! | `opentelemetry-0_33` | spans for a processor of that `opentelemetry_sdk`, and its span contexts |
 //! | `analysis` | the answers of the command as functions, and other tools' formats |
 //! | `cli` | the command |
+//!
+//! # Stability
+//!
+//! What this documentation shows, the variables, the command's flags and exit codes, and the keys of its JSON keep
+//! working in later releases, and those open today's captures. Types that are `#[non_exhaustive]` and JSON objects can
+//! gain members. Text for people, such as tables and messages, can change, and so can a result that was wrong.
 
 #[cfg(feature = "analysis")]
 pub mod analysis;
