@@ -9,9 +9,10 @@ use spin::mutex::SpinMutex;
 use spin::relax::Yield;
 
 use crate::intake::Intake;
+use crate::mute::{is_muted, muted};
 use crate::os;
 use crate::outlets::Outlets;
-use crate::recorder::{is_muted, lock, muted};
+use crate::recorder::lock;
 
 /// The layer can outlive the guard, and must know of a fork even then.
 struct Entry {

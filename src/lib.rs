@@ -65,6 +65,7 @@ mod handle;
 mod intake;
 mod layer;
 pub mod live;
+mod mute;
 mod os;
 #[cfg(feature = "otlp")]
 pub mod otlp;

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::intake::Intake;
 use crate::live::{Client, LiveSummary};
-use crate::recorder::{Delivery, Worker, is_muted};
+use crate::mute::is_muted;
+use crate::recorder::{Delivery, Worker};
 use crate::sink::{Dumps, Notifier, Queue, Status};
 use crate::{DumpSummary, Error};
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use super::Builder;
 use crate::Error;
+use crate::mute::{muted, spawn_muted};
 use crate::record::Statistics;
-use crate::recorder::{Recorder, muted, spawn_unrecorded};
+use crate::recorder::Recorder;
 use crate::sink::{self, Figures, FlightOptions, Numbered, Triggers};
 use crate::stats::Catalog;
 
@@ -135,6 +136,6 @@ impl Figures for Arc<Recorder> {
     }
 
     fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        spawn_unrecorded("timeline-dump", work).map(drop)
+        spawn_muted("timeline-dump", work).map(drop)
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::Builder;
 use crate::Error;
 use crate::live::{Address, Client, CounterSource};
+use crate::mute::muted;
 use crate::record::{Counter, Number, Sink, Timestamp};
-use crate::recorder::{Recorder, muted};
+use crate::recorder::Recorder;
 
 impl Builder {
     /// Connects to a server of Arm NN's protocol: `"local"` for `tracing-timeline listen`, `"gatord"` for the daemon

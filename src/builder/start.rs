@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::{Builder, live};
 use crate::counters::Counters;
 use crate::intake::{Intake, Sites};
+use crate::mute::spawn_muted;
 use crate::outlets::Outlets;
-use crate::recorder::{Output, Pace, Pool, Recorder, Worker, spawn_unrecorded};
+use crate::recorder::{Output, Pace, Pool, Recorder, Worker};
 use crate::sink::{Dumps, Flight, Queue, Relay, Status};
 use crate::{Error, Guard, endings};
 
@@ -67,7 +68,7 @@ impl Builder {
                 let (status, budget) = (output.status.clone(), self.buffer_budget.max(SMALLEST_QUEUE));
                 let relay = Relay::new(queue.clone(), status.clone(), budget, self.lossless);
                 let sink = std::mem::replace(&mut output.sink, Box::new(relay));
-                spawn_unrecorded("timeline-output", move || queue.serve(sink, &status)).map_err(Error::Spawn)?;
+                spawn_muted("timeline-output", move || queue.serve(sink, &status)).map_err(Error::Spawn)?;
             }
             outlets.outputs.push((output.status.clone(), queue));
             outputs.push(output);

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use crate::mute::{is_muted, muted};
 use crate::record::{CounterKind, Histogram, Number};
-use crate::recorder::{is_muted, lock, muted};
+use crate::recorder::lock;
 
 /// The 64 bits behind a handle, on a cache line of their own. Relaxed throughout: they guard no data.
 #[derive(Debug, Default)]

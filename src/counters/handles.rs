@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Counters;
 use super::cell::{Bits, Word};
+use crate::mute::muted;
 use crate::record::{Counter, CounterGroup, CounterId, CounterKind, FieldWriter};
-use crate::recorder::muted;
 
 /// A longer text is cut, so that 65,536 counters take bounded memory.
 const LONGEST_TEXT: usize = 4096;

@@ -9,7 +9,8 @@ use hyper::body::Bytes;
 use tokio::sync::Notify;
 
 use super::{BySignal, Config, Counts, Delivery, Signal};
-use crate::recorder::{is_muted, lock, spawn_unrecorded};
+use crate::mute::{is_muted, spawn_muted};
+use crate::recorder::lock;
 use crate::sink::Notifier;
 
 /// One request.
@@ -127,7 +128,7 @@ impl Queue {
             work(&running.0);
             drop(running);
         };
-        spawn_unrecorded("timeline-otlp", run).map(drop)
+        spawn_muted("timeline-otlp", run).map(drop)
     }
 
     #[inline]

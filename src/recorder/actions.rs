@@ -3,11 +3,12 @@
 //! An action that changes a call takes the call's lock before it looks at the phase. So of two threads that race for
 //! one call, the first is never on the later side of a collection.
 
+use super::Recorder;
 use super::batch::{self, HEADER, Header, kind};
 use super::lane::{Action, Entered, Lane, Need, Previous, Taken, Within};
 use super::slot::{Live, Slot};
 use super::threads::Wait;
-use super::{Recorder, muted};
+use crate::mute::muted;
 use crate::record::{CallId, EventId, SectionId};
 
 /// What a new span is made of.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::MutexGuard;
 use std::time::Instant;
 
-use super::{Recorder, lock, muted};
+use super::{Recorder, lock};
+use crate::mute::muted;
 use crate::record::{SectionId, Statistics, Timestamp};
 use crate::stats::{Catalog, Snapshot, Totals};
 

@@ -9,8 +9,9 @@ use super::batch::{self, Header, kind};
 use super::lane::{Need, Previous};
 use super::slots::{explicit_key, is_explicit};
 use super::threads::Wait;
-use super::{NewCall, Recorder, Within, is_muted};
+use super::{NewCall, Recorder, Within};
 use crate::counters::{STALE_HANDLES, UNRECORDED};
+use crate::mute::is_muted;
 use crate::record::SectionId;
 
 /// A thread that has this many entries open is leaking handles.

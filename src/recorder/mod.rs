@@ -38,7 +38,6 @@ pub(crate) use lane::Within;
 pub(crate) use outputs::Output;
 pub(crate) use pool::Pool;
 pub(crate) use slot::Slot;
-pub(crate) use threads::{is_muted, muted, spawn_unrecorded};
 pub(crate) use worker::{Delivery, Pace, Worker};
 
 use crate::counters::Counters;

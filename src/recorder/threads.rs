@@ -3,15 +3,14 @@
 //! Lanes belong to the recorder, so nothing is lost when a thread ends or its thread-locals are destroyed. The lane of
 //! a thread that has ended goes to the next new one, so memory follows the threads that are alive together.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io;
 use std::sync::Weak;
-use std::thread::JoinHandle;
 
 use super::lane::{Lane, State, Taken};
 use super::lanes::forget_lane;
 use super::{Recorder, Slot, lock};
+use crate::mute::{is_muted, muted, on_muting};
 use crate::os;
 use crate::record::{FieldWriter, ThreadId};
 use crate::stats::Sheet;
@@ -32,32 +31,7 @@ impl Drop for Attachment {
 }
 
 thread_local! {
-    static IS_MUTED: Cell<bool> = const { Cell::new(false) };
     static ATTACHMENTS: RefCell<Vec<Attachment>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Whether this thread is doing a recorder's own work, where spans and events are ignored. They can come from a sink,
-/// or from an allocator or a signal handler that logs, and would deadlock or feed on themselves.
-pub(crate) fn is_muted() -> bool {
-    IS_MUTED.get()
-}
-
-pub(crate) fn muted<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_MUTED.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_MUTED.replace(true));
-    // So that the usual path has no need to ask.
-    forget_lane();
-    work()
-}
-
-/// Starts a thread of ours, which is muted.
-pub(crate) fn spawn_unrecorded(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    os::spawn(name, || muted(work))
 }
 
 /// Whether the thread has given its lanes back, and is running the last destructors of its thread-locals.
@@ -116,6 +90,7 @@ impl Recorder {
                 _ => return Some((lane, None)),
             }
         }
+        on_muting(forget_lane);
         self.lanes.remember(index);
         Some((lane, None))
     }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::merge::{Merger, Urgency};
 use super::outputs::{Occasion, Outputs, Whereabouts};
 use super::sampling::Samples;
-use super::{Output, Pool, Recorder, is_muted, lock, spawn_unrecorded};
+use super::{Output, Pool, Recorder, lock};
+use crate::mute::{is_muted, spawn_muted};
 use crate::record::{Process, Record, Statistics, Timestamp};
 use crate::stats::Catalog;
 
@@ -66,7 +67,7 @@ impl Worker {
         let (mailbox, process) = (Arc::new(Mailbox::default()), recorder.process());
         let (theirs, shared, outputs) = (mailbox.clone(), recorder.clone(), Outputs::new(outputs));
         let whereabouts = outputs.whereabouts.clone();
-        let join = spawn_unrecorded("tracing-timeline", move || {
+        let join = spawn_muted("tracing-timeline", move || {
             if let Some(pool) = &shared.pool {
                 let _farewell = Farewell(pool, &theirs);
                 Rounds::new(&shared, pool, outputs, pace).run(&process, &theirs, pace.flush);

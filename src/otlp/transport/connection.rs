@@ -16,9 +16,10 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::tls::Tls;
+use crate::mute::spawn_muted;
 use crate::otlp::Protocol;
 use crate::otlp::config::{Channel, Endpoint, Refusal};
-use crate::recorder::{lock, spawn_unrecorded};
+use crate::recorder::lock;
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -45,7 +46,7 @@ impl Dialer {
         let find = |address: &(String, u16)| address.to_socket_addrs().map(Iterator::collect);
         let lookup = self.lookup.get_or_insert_with(|| {
             let (address, (tell, told)) = (self.address.clone(), oneshot::channel());
-            drop(spawn_unrecorded("timeline-lookup", move || drop(tell.send(find(&address)))));
+            drop(spawn_muted("timeline-lookup", move || drop(tell.send(find(&address)))));
             told
         });
         let found = lookup.await;
