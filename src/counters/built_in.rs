@@ -13,7 +13,7 @@ pub(super) const BUSY: CounterId = CounterId(2);
 pub(crate) const STALE_HANDLES: CounterId = CounterId(3);
 pub(crate) const UNRECORDED: CounterId = CounterId(4);
 pub(super) const CPU_TIME: CounterId = CounterId(5);
-pub(super) const RESIDENT_MEMORY: CounterId = CounterId(6);
+const RESIDENT_MEMORY: CounterId = CounterId(6);
 
 /// By id: the name, the unit and the description.
 const ALL: [(&str, Option<&str>, &str); 7] = [
@@ -59,9 +59,25 @@ pub(super) fn of_recorder() -> impl Iterator<Item = Counter> {
     })
 }
 
-/// The CPU time and the resident memory.
-pub(super) fn usage() -> Option<[Number; 2]> {
-    os::usage().map(|(cpu, bytes)| [micros(cpu), (bytes >> 10).into()])
+/// Reads the process's counters.
+#[derive(Default)]
+pub(super) struct Usage {
+    /// The CPU time when the memory was last read.
+    read_at: Option<Duration>,
+}
+
+impl Usage {
+    /// Asking for the memory is much of what an idle program's sample costs, and it takes CPU time to change it.
+    const CPU_BETWEEN_SAMPLES_OF_MEMORY: Duration = Duration::from_millis(1);
+
+    pub(super) fn read(&mut self, is_sample: bool) -> impl Iterator<Item = (CounterId, Number)> + use<> {
+        let cpu = os::cpu_time();
+        let used = cpu.zip(self.read_at).map(|(now, then)| now.saturating_sub(then));
+        let is_due = !is_sample || used.is_none_or(|used| used >= Self::CPU_BETWEEN_SAMPLES_OF_MEMORY);
+        self.read_at = if is_due { cpu } else { self.read_at };
+        let memory = is_due.then(os::resident_bytes).flatten().map(|bytes| (RESIDENT_MEMORY, (bytes >> 10).into()));
+        cpu.map(|cpu| (CPU_TIME, micros(cpu))).into_iter().chain(memory)
+    }
 }
 
 /// The calls and the busy time of the sections that have this label.

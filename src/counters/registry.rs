@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::built_in::{self, BUSY, CALLS, CPU_TIME, LOST_RECORDS, RESIDENT_MEMORY, STALE_HANDLES, UNRECORDED};
+use super::built_in::{self, BUSY, CALLS, CPU_TIME, LOST_RECORDS, STALE_HANDLES, UNRECORDED, Usage};
 use super::cell::{Bits, Cell, Word};
 use super::{CounterError, Fed, Sums};
 use crate::os;
@@ -33,6 +33,7 @@ struct Registry {
     /// The first id of the two counters of each section's label.
     sections: HashMap<String, usize>,
     warnings: Vec<&'static str>,
+    usage: Usage,
     /// The readings of the run and since the last reset, once it has ended.
     last: Option<[Vec<(CounterId, Reading)>; 2]>,
 }
@@ -160,13 +161,19 @@ impl Counters {
     }
 
     /// Reads every counter. The recorder gives what it knows: of the whole run, and of sections by their first ids.
-    pub(crate) fn read(&self, lost: u64, all: Sums, sections: impl IntoIterator<Item = (usize, Sums)>) {
-        let (usage, registry) = (built_in::usage(), &mut *lock(&self.registry));
+    pub(crate) fn read(
+        &self,
+        lost: u64,
+        all: Sums,
+        sections: impl IntoIterator<Item = (usize, Sums)>,
+        is_sample: bool,
+    ) {
+        let registry = &mut *lock(&self.registry);
         if registry.last.is_none() {
             registry.entries.iter_mut().for_each(|entry| entry.value = entry.cell.read(entry.value));
             let faults =
                 [STALE_HANDLES, UNRECORDED].into_iter().zip(self.faults.iter().map(|n| n.load(Relaxed).into()));
-            let usage = [CPU_TIME, RESIDENT_MEMORY].into_iter().zip(usage.into_iter().flatten());
+            let usage = registry.usage.read(is_sample);
             let own = [(LOST_RECORDS, lost.into())].into_iter().chain([CALLS, BUSY].into_iter().zip(all.numbers()));
             own.chain(faults).chain(usage).for_each(|(id, value)| registry.set(id.0 as usize, value));
         }

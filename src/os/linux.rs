@@ -28,14 +28,18 @@ pub(crate) fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// The CPU time of all threads, and the resident bytes.
-pub(crate) fn usage() -> Option<(Duration, u64)> {
+/// Of all threads.
+pub(crate) fn cpu_time() -> Option<Duration> {
+    Some(Duration::from_nanos(read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)))
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
     let mut text = [0; 128];
     let len = std::fs::File::open("/proc/self/statm").and_then(|mut file| file.read(&mut text)).ok()?;
     let pages: u64 = str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
     // SAFETY: `sysconf` only reads its argument.
     let page = u64::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?;
-    Some((Duration::from_nanos(read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)), pages.saturating_mul(page)))
+    Some(pages.saturating_mul(page))
 }
 
 /// A hint for the whole huge pages within `memory`, before it is first written.

@@ -16,7 +16,7 @@ pub(crate) use files::{FileIdentity, is_named_pipe, is_removed};
 pub(crate) use hooks::{at_exit, at_fork, catch_fatal_signals};
 #[cfg(unix)]
 pub(crate) use native::abstract_socket;
-pub(crate) use native::{HAS_USAGE, prefer_huge_pages, thread_id, usage};
+pub(crate) use native::{HAS_USAGE, cpu_time, prefer_huge_pages, resident_bytes, thread_id};
 pub(crate) use system::{build_id, prefetch_for_write, process_name, spawn, warn};
 #[cfg(unix)]
 pub(crate) use user::check_private_folder;

@@ -18,7 +18,11 @@ pub(crate) fn thread_id() -> u32 {
     ID.with(|id| *id)
 }
 
-pub(crate) fn usage() -> Option<(Duration, u64)> {
+pub(crate) fn cpu_time() -> Option<Duration> {
+    None
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
     None
 }
 

@@ -12,13 +12,13 @@ use crate::record::{CounterId, Number, Timestamp};
 const COLLECTING_SHARE: u32 = 50;
 
 impl Recorder {
-    /// Reads the counters, as of the last collection. `with_sections` gives each section its own.
-    pub(super) fn read_counters(&self, collector: &mut Collector, with_sections: bool) {
+    /// Reads the counters, as of the last collection. Only a sample gives each section its own.
+    pub(super) fn read_counters(&self, collector: &mut Collector, is_sample: bool) {
         let (mut all, mut sections) = (Sums::default(), BTreeMap::<usize, Sums>::new());
         self.declarations.update(&mut collector.catalog, None);
         for (id, calls, busy, own) in collector.totals.sums() {
             all.add(calls, own);
-            if with_sections
+            if is_sample
                 && (calls > 0 || !busy.is_zero())
                 && let Some(section) = collector.catalog.section(id)
             {
@@ -27,7 +27,7 @@ impl Recorder {
                 first.inspect(|&first| sections.entry(first).or_default().add(calls, busy));
             }
         }
-        self.counters.read(collector.totals.lost_records(), all, sections);
+        self.counters.read(collector.totals.lost_records(), all, sections, is_sample);
     }
 
     /// The time, and each counter's value by its id. Without `has_news`, the sections' figures are taken to be as before.
