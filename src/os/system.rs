@@ -1,7 +1,8 @@
-//! The processor's caches, our threads, the executable, and standard error.
+//! The processor's caches, our threads and their locks, the executable, and standard error.
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 /// A hint, which is harmless for any address.
@@ -35,6 +36,11 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         thread
     }
+}
+
+/// Takes the lock even if a holder has panicked, so that a panic on one thread does not spread to the others.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn process_name() -> String {

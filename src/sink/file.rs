@@ -133,7 +133,6 @@ pub(crate) struct SingleFile {
     limit: u64,
     is_full: bool,
     thinner: Thinner,
-    counted: u64,
     status: Arc<Status>,
 }
 
@@ -141,14 +140,7 @@ impl SingleFile {
     pub(crate) fn new(destination: Destination, limit: u64, status: Arc<Status>) -> SingleFile {
         // What goes through a pipe fills no disk of ours.
         let limit = if destination.is_regular { limit } else { u64::MAX };
-        SingleFile {
-            capture: Capture::new(destination),
-            limit,
-            is_full: false,
-            thinner: Thinner::default(),
-            counted: 0,
-            status,
-        }
+        SingleFile { capture: Capture::new(destination), limit, is_full: false, thinner: Thinner::default(), status }
     }
 }
 
@@ -167,7 +159,7 @@ impl Sink for SingleFile {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.status.count_lost(self.thinner.lost - std::mem::replace(&mut self.counted, self.thinner.lost));
+        self.status.count_lost(self.thinner.take_lost());
         self.capture.flush()
     }
 }

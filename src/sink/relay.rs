@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::{Status, Thinner};
 use crate::capture::Declaration;
+use crate::os::lock;
 use crate::record::{Fields, Figures, Record, Sink};
 
 /// A batch goes to the thread at a flush, or at this size, while it is still in the cache.
@@ -49,17 +50,13 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
-        (change(&mut self.lock()), self.changed.notify_all()).0
+        (change(&mut lock(&self.state)), self.changed.notify_all()).0
     }
 
     /// Waits until the output has had all that was put so far or, with `to_the_end`, is dropped. Says whether it came to.
     pub(crate) fn wait(&self, deadline: Instant, to_the_end: bool) -> bool {
-        let state = self.lock();
+        let state = lock(&self.state);
         let put = state.counts[0];
         let is_behind = |state: &mut State| !state.has_ended && (to_the_end || state.counts[1] < put);
         let waited = self.changed.wait_timeout_while(state, deadline - Instant::now(), is_behind);
@@ -70,7 +67,8 @@ impl Queue {
     pub(crate) fn serve(&self, mut sink: Box<dyn Sink + Send>, status: &Status) {
         let mut keys = Vec::new();
         let deliver = move || loop {
-            let waited = self.changed.wait_while(self.lock(), |state| state.batches.is_empty() && !state.is_complete);
+            let waited =
+                self.changed.wait_while(lock(&self.state), |state| state.batches.is_empty() && !state.is_complete);
             let Some(mut batch) = waited.unwrap_or_else(PoisonError::into_inner).batches.pop_front() else {
                 return Ok(());
             };
@@ -100,7 +98,6 @@ pub(crate) struct Relay {
     is_lossless: bool,
     has_room: bool,
     thinner: Thinner,
-    counted: u64,
     batch: Batch,
     keys: usize,
 }
@@ -108,12 +105,12 @@ pub(crate) struct Relay {
 impl Relay {
     pub(crate) fn new(queue: Arc<Queue>, status: Arc<Status>, budget: usize, is_lossless: bool) -> Relay {
         let (thinner, batch) = Default::default();
-        Relay { queue, status, budget, is_lossless, has_room: true, thinner, counted: 0, batch, keys: 0 }
+        Relay { queue, status, budget, is_lossless, has_room: true, thinner, batch, keys: 0 }
     }
 
     fn hand_over(&mut self, flushes: bool) {
         let batch = Batch { flushes, ..take(&mut self.batch) };
-        let mut state = self.queue.lock();
+        let mut state = lock(&self.queue.state);
         // A flush with nothing new is worth passing on only to a thread that has nothing to do.
         if !state.has_ended && (batch.bytes > 0 || state.batches.back().is_none_or(|last| !last.flushes)) {
             (state.bytes, state.counts[0]) = (state.bytes + batch.bytes, state.counts[0] + 1);
@@ -123,7 +120,7 @@ impl Relay {
         let is_full = |state: &mut State| self.is_lossless && state.bytes >= self.budget;
         let state = self.queue.changed.wait_while(state, is_full).unwrap_or_else(PoisonError::into_inner);
         self.has_room = state.bytes < self.budget;
-        self.status.count_lost(self.thinner.lost - std::mem::replace(&mut self.counted, self.thinner.lost));
+        self.status.count_lost(self.thinner.take_lost());
     }
 }
 

@@ -20,12 +20,19 @@ pub(crate) struct Thinner {
     threads: HashMap<ThreadId, (Timestamp, Option<String>)>,
     samples: (Timestamp, BTreeMap<CounterId, Number>),
     /// Timeline records: those left out here, those that the stream had lost before, and how many have been told of.
-    pub(crate) lost: u64,
+    lost: u64,
     lost_before: u64,
     told: u64,
+    /// How much of `lost` has been taken.
+    taken: u64,
 }
 
 impl Thinner {
+    /// How many records it has left out since this was last asked.
+    pub(crate) fn take_lost(&mut self) -> u64 {
+        self.lost - std::mem::replace(&mut self.taken, self.lost)
+    }
+
     #[inline(always)]
     pub(crate) fn pass<E>(
         &mut self,

@@ -28,7 +28,6 @@ struct Output {
     thinner: Thinner,
     /// Since the last chunk.
     records: u64,
-    counted_loss: u64,
 }
 
 impl Output {
@@ -42,8 +41,7 @@ impl Output {
     fn hand_over(&mut self, outbox: &Outbox) -> io::Result<()> {
         self.writer.flush()?;
         let chunk = Chunk { bytes: take(self.writer.output()), records: take(&mut self.records) };
-        let lost = self.thinner.lost - replace(&mut self.counted_loss, self.thinner.lost);
-        (self.wanted, self.has_room) = outbox.put(self.epoch, chunk, lost, self.has_finished);
+        (self.wanted, self.has_room) = outbox.put(self.epoch, chunk, self.thinner.take_lost(), self.has_finished);
         Ok(())
     }
 }
@@ -51,16 +49,8 @@ impl Output {
 impl Feed {
     pub(super) fn new(outbox: Arc<Outbox>) -> Feed {
         let (writer, thinner) = (Writer::for_live_link(Vec::new()), Thinner::default());
-        let out = Output {
-            writer,
-            epoch: None,
-            wanted: None,
-            has_room: true,
-            has_finished: false,
-            thinner,
-            records: 0,
-            counted_loss: 0,
-        };
+        let out =
+            Output { writer, epoch: None, wanted: None, has_room: true, has_finished: false, thinner, records: 0 };
         Feed { outbox, checkpoint: Checkpoint::default(), out, is_in_round: false }
     }
 
@@ -69,7 +59,7 @@ impl Feed {
         let out = &mut self.out;
         out.hand_over(&self.outbox)?;
         if out.epoch != out.wanted {
-            (out.epoch, out.thinner, out.counted_loss) = (out.wanted, Thinner::default(), 0);
+            (out.epoch, out.thinner) = (out.wanted, Thinner::default());
             if out.epoch.is_some() {
                 // Very many open calls are thinned too.
                 self.checkpoint.replay(None, |record| {

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::socket::{Listener, Stream};
-use super::{Builder, Notice, lock};
+use super::{Builder, Notice};
+use crate::os::lock;
 
 /// The standard library cannot wake a blocked `accept`, so the listener is polled. A program waits this long at most.
 const POLL: Duration = Duration::from_millis(2);

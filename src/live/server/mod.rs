@@ -24,8 +24,8 @@ mod file;
 mod socket;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fmt, io};
@@ -191,9 +191,4 @@ impl fmt::Debug for Server {
 
 fn explained(action: impl fmt::Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot {action}: {error}"))
-}
-
-/// A panic on one connection's thread must not reach the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::time::Instant;
 
 use super::FlightOptions;
 use super::ring::{Ring, Segment};
 use crate::capture::{Joiner, Reader};
+use crate::os::lock;
 use crate::record::{Record, Sink, Statistics, Timestamp};
 use crate::sink::file::Capture;
 use crate::sink::{Destination, Notifier, Numbered};
@@ -66,17 +67,13 @@ impl Dumps {
         Dumps { options, ring, names, figures, notifier, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn wants_panics(&self) -> bool {
         self.options.triggers.panic
     }
 
     /// Whether the limits allow an automatic dump at this time. A refusal is counted if the cause `is_new`.
     pub(super) fn admit(&self, time: Timestamp, is_new: bool) -> bool {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         let is_due = state.latest.is_none_or(|latest| time.since(latest) >= self.options.interval);
         let is_allowed = is_due && state.begun < self.options.limit;
         state.summary.skipped += u64::from(!is_allowed && is_new);
@@ -85,7 +82,7 @@ impl Dumps {
 
     /// Writes what the ring holds now, on another thread, since a disk can stall.
     pub(super) fn start(self: &Arc<Self>, reason: String, time: Timestamp) {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         (state.begun, state.writing, state.latest) = (state.begun + 1, state.writing + 1, Some(time));
         drop(state);
         let (this, segments, why) = (self.clone(), self.ring.contents(time), reason.clone());
@@ -107,7 +104,7 @@ impl Dumps {
             Ok(path) => self.notifier.tell(format_args!("wrote {}, because {reason}.", path.display())),
             Err(error) => self.notifier.tell(format_args!("cannot write a dump, called for because {reason}: {error}")),
         }
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         match written {
             Ok(path) => state.summary.written.push(path),
             Err(error) => drop(state.failure.get_or_insert(Arc::new(error))),
@@ -148,15 +145,16 @@ impl Dumps {
 
     /// Waits until no automatic dump is being written. Says whether it came to that.
     pub(crate) fn wait(&self, deadline: Instant) -> bool {
-        let waited = self.changed.wait_timeout_while(self.lock(), deadline - Instant::now(), |state| state.writing > 0);
+        let waited =
+            self.changed.wait_timeout_while(lock(&self.state), deadline - Instant::now(), |state| state.writing > 0);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
     pub(crate) fn summary(&self) -> DumpSummary {
-        self.lock().summary.clone()
+        lock(&self.state).summary.clone()
     }
 
     pub(crate) fn failure(&self) -> Option<Arc<io::Error>> {
-        self.lock().failure.clone()
+        lock(&self.state).failure.clone()
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::mem::take;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::capture::{Format, Writer};
+use crate::os::lock;
 use crate::record::{Record, Sink, Timestamp};
 use crate::sink::Checkpoint;
 
@@ -38,10 +39,6 @@ impl Ring {
         Ring { bytes, window, segments: Mutex::default() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Segment>> {
-        self.segments.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The last segment always stays: it has the calls that are open.
     fn trim(&self, segments: &mut VecDeque<Segment>, now: Timestamp) {
         let mut bytes: usize = segments.iter().map(|segment| segment.bytes).sum();
@@ -52,7 +49,7 @@ impl Ring {
 
     /// What it holds at this time. It shares the bytes, so this is quick.
     pub(super) fn contents(&self, now: Timestamp) -> VecDeque<Segment> {
-        let mut segments = self.lock().clone();
+        let mut segments = lock(&self.segments).clone();
         self.trim(&mut segments, now);
         segments
     }
@@ -114,7 +111,7 @@ impl Tape {
     }
 
     fn store(&mut self, starts_segment: bool) {
-        let (chunk, mut segments) = (take(self.writer.output().1), self.ring.lock());
+        let (chunk, mut segments) = (take(self.writer.output().1), lock(&self.ring.segments));
         segments.extend(starts_segment.then(Segment::default));
         if let Some(last) = segments.back_mut().filter(|_| !chunk.is_empty()) {
             self.bytes += chunk.len();
