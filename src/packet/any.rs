@@ -10,6 +10,7 @@ use super::{
 
 /// One of the protocol's 13 packets. A [`Decoder`](super::Decoder) reads them.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Packet<'a> {
     /// The client says who it is.
     StreamMetadata(StreamMetadata),

@@ -12,7 +12,7 @@ use super::writer::Writer;
 const VALUE_LEN: usize = 6;
 
 /// One sample of one counter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CounterValue {
     /// The counter. Core *k* of a per-core counter reports under the counter's uid plus *k*.
     pub uid: u16,

@@ -33,6 +33,7 @@ pub struct Category {
 
 /// What a counter's value is relative to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum CounterClass {
     /// The amount since the previous sample. The client computes it.
     #[default]
@@ -43,6 +44,7 @@ pub enum CounterClass {
 
 /// What a counter is taken to do between two samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Interpolation {
     /// It changes evenly.
     #[default]

@@ -16,6 +16,7 @@ use super::{ByteOrder, DecodeError, DecodeErrorKind, EncodeError};
 
 /// Which of the 13 packets a header announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum PacketKind {
     /// See [`Packet::StreamMetadata`](super::Packet::StreamMetadata).
     StreamMetadata,
@@ -47,7 +48,7 @@ pub enum PacketKind {
 
 impl PacketKind {
     /// Every kind, in the order of Arm NN's version table.
-    pub const ALL: [PacketKind; 13] = [
+    pub const ALL: &[PacketKind] = &[
         Self::StreamMetadata,
         Self::ConnectionAck,
         Self::CounterDirectory,
@@ -171,7 +172,8 @@ impl Header {
         let word = u32::from_le_bytes(order.arrange([a, b, c, d]));
         let length = u32::from_le_bytes(order.arrange(length));
         let kind = PacketKind::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .find(|kind| kind.header_word() == word)
             .ok_or_else(|| DecodeError::new(0, DecodeErrorKind::UnknownPacket(word)))?;
         if length > kind.max_length() {

@@ -34,6 +34,7 @@ const WIDE_EVENT_LEN: usize = 28;
 
 /// What a relationship says about its head and its tail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum RelationshipKind {
     /// The head owns the tail.
     Retention = 0,

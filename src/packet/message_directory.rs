@@ -72,8 +72,10 @@ const BARE_RELATIONSHIP: Declaration = Declaration {
 
 /// Declares the five messages. It must come before the first [`Timeline`](super::Timeline) of a stream.
 ///
-/// The declarations are otherwise fixed, because Arm's readers know no other messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The declarations are otherwise fixed, because Arm's readers know no other messages. For any but the
+/// usual directory, change the fields of the default one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct MessageDirectory {
     /// The size of the thread id in the events that follow.
     pub thread_id_width: ThreadIdWidth,

@@ -15,7 +15,17 @@ pub enum ThreadIdWidth {
 /// What the bytes of a message depend on, besides the message.
 ///
 /// All but the byte order is declared by the stream's [`MessageDirectory`](super::MessageDirectory).
+///
+/// ```
+/// use tracing_timeline::packet::{ByteOrder, Guid, Message, MessageDirectory, ThreadIdWidth};
+///
+/// let mut directory = MessageDirectory::default();
+/// directory.thread_id_width = ThreadIdWidth::Eight;
+/// let event = Message::Event { timestamp: 0, thread: u64::MAX, guid: Guid(7) };
+/// assert_eq!(event.encoded_len(directory.layout(ByteOrder::Big)), 28);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct MessageLayout {
     /// The stream's byte order.
     pub byte_order: ByteOrder,

@@ -7,6 +7,10 @@
 //! The module does no I/O. Encoding writes into your buffer and leaves it untouched on any error. Decoding
 //! accepts any bytes: it does not panic, and its time and memory are proportional to its input.
 //!
+//! A later Arm NN may add kinds of packet, message, relationship and counter, or change what a message directory
+//! declares, so those types can grow. The fields of each packet and message are fixed by its bytes, so you can write
+//! them as literals.
+//!
 //! ```
 //! use tracing_timeline::packet::{
 //!     ByteOrder, Decoder, Guid, Message, MessageDirectory, MessageLayout, Packet, StreamMetadata, Timeline,

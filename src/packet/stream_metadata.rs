@@ -56,7 +56,7 @@ impl fmt::Display for Version {
 }
 
 /// An entry of the version table: a packet that the client knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PacketVersion {
     /// The packet's [`header_word`](PacketKind::header_word). A client may list packets beyond the 13.
     pub header_word: u32,
@@ -91,7 +91,7 @@ pub struct StreamMetadata {
 impl Default for StreamMetadata {
     /// Arm NN's version, max data length (4096) and version table, with process id 0 and empty strings.
     fn default() -> Self {
-        let entry = |kind: PacketKind| PacketVersion { header_word: kind.header_word(), version: Version::V1 };
+        let entry = |kind: &PacketKind| PacketVersion { header_word: kind.header_word(), version: Version::V1 };
         Self {
             version: Version::V1,
             max_data_length: 4096,
@@ -100,7 +100,7 @@ impl Default for StreamMetadata {
             hardware_version: String::new(),
             software_version: String::new(),
             process_name: String::new(),
-            packet_versions: PacketKind::ALL.map(entry).into(),
+            packet_versions: PacketKind::ALL.iter().map(entry).collect(),
         }
     }
 }

@@ -37,7 +37,7 @@ pub const START_OF_LIFE: Guid = Guid::of_text("ARMNN_PROFILING_SOL");
 /// Event class, named `end_of_life`, of the moment an entity ends.
 pub const END_OF_LIFE: Guid = Guid::of_text("ARMNN_PROFILING_EOL");
 
-/// The declarations of all of the above, in the order in which Arm NN sends them.
+/// The declarations of all of the above, in the order in which Arm NN 20.08 sends them.
 pub const MESSAGES: [Message<'static>; 17] = [
     Message::label("name"),
     Message::label("type"),

@@ -8,8 +8,14 @@ use tracing_timeline::packet::*;
 use crate::fixtures::{assert_message, assert_packet, hex, packets, real_packet};
 
 const BIG: ByteOrder = ByteOrder::Big;
-const NARROW: MessageLayout = MessageLayout { byte_order: BIG, ..MessageLayout::DEFAULT };
-const WIDE: MessageLayout = MessageLayout { thread_id_width: ThreadIdWidth::Eight, ..NARROW };
+const NARROW: MessageLayout = layout(ThreadIdWidth::Four);
+const WIDE: MessageLayout = layout(ThreadIdWidth::Eight);
+
+const fn layout(thread_id_width: ThreadIdWidth) -> MessageLayout {
+    let mut layout = MessageLayout::DEFAULT;
+    (layout.byte_order, layout.thread_id_width) = (BIG, thread_id_width);
+    layout
+}
 
 const METADATA: &str = "00000000 0000003c
     45495434 00401002 00001000 00010203

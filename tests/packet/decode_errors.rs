@@ -2,7 +2,7 @@
 
 use tracing_timeline::packet::{DecodeErrorKind::*, *};
 
-use crate::fixtures::{hex, real_packet};
+use crate::fixtures::{declaring, hex, real_packet};
 
 fn decode(bytes: &[u8]) -> Result<Packet<'_>, (usize, DecodeErrorKind)> {
     match Decoder::with_byte_order(ByteOrder::Little).decode(bytes) {
@@ -124,11 +124,11 @@ fn the_message_directory_is_read_in_arms_short_form_and_in_full() {
 
 #[test]
 fn each_marker_of_20_02_in_the_message_directory_counts_alone() {
-    let (plain, directory) = (MessageDirectory::default(), |directory| Ok(Packet::MessageDirectory(directory)));
-    assert_eq!(decode(&with_types("pp", "p").0), directory(MessageDirectory { omits_class_names: true, ..plain }));
-    assert_eq!(decode(&with_types("Ipppp", "Ippp").0), directory(MessageDirectory { omits_attributes: true, ..plain }));
+    let directory = |width, omits| Ok(Packet::MessageDirectory(declaring(width, omits)));
+    assert_eq!(decode(&with_types("pp", "p").0), directory(ThreadIdWidth::Four, [true, false]));
+    assert_eq!(decode(&with_types("Ipppp", "Ippp").0), directory(ThreadIdWidth::Four, [false, true]));
     let wide = patched(PacketKind::MessageDirectory, 10, &[8]);
-    assert_eq!(decode(&wide), directory(MessageDirectory { thread_id_width: ThreadIdWidth::Eight, ..plain }));
+    assert_eq!(decode(&wide), directory(ThreadIdWidth::Eight, [false, false]));
     let (bytes, at) = with_types("Ipppp", "Ipp");
     assert_eq!(decode(&bytes), Err((at, UnsupportedDeclaration(3))));
 }

@@ -86,3 +86,10 @@ pub fn assert_message(message: Message<'_>, layout: MessageLayout, bytes: &[u8])
         assert_eq!(Message::decode(layout, &bytes[..cut]).unwrap_err().kind(), DecodeErrorKind::TruncatedMessage);
     }
 }
+
+/// A message directory. `omits` is for the names of event classes, and for the attributes of relationships.
+pub fn declaring(thread_id_width: ThreadIdWidth, omits: [bool; 2]) -> MessageDirectory {
+    let mut directory = MessageDirectory::default();
+    (directory.thread_id_width, [directory.omits_class_names, directory.omits_attributes]) = (thread_id_width, omits);
+    directory
+}

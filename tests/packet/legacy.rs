@@ -2,7 +2,7 @@
 
 use tracing_timeline::packet::*;
 
-use crate::fixtures::{assert_message, hex, refusal};
+use crate::fixtures::{assert_message, declaring, hex, refusal};
 
 fn packet(kind: PacketKind, body: &str) -> Vec<u8> {
     let body = hex(body);
@@ -36,7 +36,7 @@ fn the_version_table_has_six_entries() {
     let table = "00000600 00000000 00004000 00000100 00004000 00000200 00004000 00000300 00004000 00000400 00004000
         00000004 00004000";
     let found = metadata("28000000 28000000 28000000 28000000 29000000 00000000 00", table);
-    let listed: Vec<_> = PacketKind::ALL.into_iter().filter(|&kind| found.lists(kind)).collect();
+    let listed: Vec<_> = PacketKind::ALL.iter().copied().filter(|&kind| found.lists(kind)).collect();
     assert_eq!(listed, [&PacketKind::ALL[..5], &[PacketKind::MessageDirectory]].concat());
 }
 
@@ -101,8 +101,8 @@ fn every_change_of_one_byte_of_the_directory() {
 
 #[test]
 fn each_short_message_depends_on_its_own_marker_alone() {
-    let nameless = MessageLayout { omits_class_names: true, ..MessageLayout::DEFAULT };
-    let bare = MessageLayout { omits_attributes: true, ..MessageLayout::DEFAULT };
+    let nameless = declaring(ThreadIdWidth::Four, [true, false]).layout(ByteOrder::Little);
+    let bare = declaring(ThreadIdWidth::Four, [false, true]).layout(ByteOrder::Little);
     let class = |name| Message::EventClass { guid: Guid(7), name };
     let (kind, guid, head, tail) = (RelationshipKind::Data, Guid(7), Guid(8), Guid(9));
     let link = |attribute| Message::Relationship { kind, guid, head, tail, attribute };

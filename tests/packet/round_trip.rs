@@ -6,7 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use tracing_timeline::packet::*;
 
-use crate::fixtures::{assert_message, assert_packet, packets};
+use crate::fixtures::{assert_message, assert_packet, declaring, packets};
 
 const ASCII: &str = "[\\x01-\\x7f]{0,9}";
 const PRINTABLE: &str = "[ -~]{1,9}";
@@ -17,14 +17,8 @@ fn order() -> impl Strategy<Value = ByteOrder> {
 }
 
 fn layout() -> impl Strategy<Value = MessageLayout> {
-    (order(), select(&[ThreadIdWidth::Four, ThreadIdWidth::Eight]), any::<[bool; 2]>()).prop_map(
-        |(byte_order, thread_id_width, [omits_class_names, omits_attributes])| MessageLayout {
-            byte_order,
-            thread_id_width,
-            omits_class_names,
-            omits_attributes,
-        },
-    )
+    (order(), select(&[ThreadIdWidth::Four, ThreadIdWidth::Eight]), any::<[bool; 2]>())
+        .prop_map(|(order, width, omits)| declaring(width, omits).layout(order))
 }
 
 /// What [`message`] makes a message from. A label borrows its text, so a strategy cannot own one.
@@ -167,7 +161,7 @@ proptest! {
         let MessageLayout { thread_id_width, omits_class_names, omits_attributes, .. } = layout;
         let stream = [
             Packet::StreamMetadata(StreamMetadata::default()),
-            Packet::MessageDirectory(MessageDirectory { thread_id_width, omits_class_names, omits_attributes }),
+            Packet::MessageDirectory(declaring(thread_id_width, [omits_class_names, omits_attributes])),
             Packet::Timeline(Timeline::from_messages(layout, messages.clone(), &mut vec![1, 2, 3])?),
         ]
         .map(|packet| packet.to_vec(order).unwrap())
