@@ -18,7 +18,7 @@ use std::str::FromStr;
 ///
 /// assert_eq!("9000".parse(), Ok(Address::Tcp("127.0.0.1:9000".into())));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Address {
     /// The Unix socket that `tracing-timeline listen` has by default, at [`Address::local_path`].

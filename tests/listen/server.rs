@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::time::{Duration, Instant};
 
-use tracing_timeline::live::server::{Builder, Notice, Program, Server};
+use tracing_timeline::live::server::{Program, Server, ServerBuilder, Update};
 use tracing_timeline::packet::*;
 use tracing_timeline::stats::Run;
 
@@ -22,7 +22,7 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-fn start(builder: Builder) -> Server {
+fn start(builder: ServerBuilder) -> Server {
     builder.listen(&"0".parse().unwrap()).unwrap()
 }
 
@@ -42,15 +42,15 @@ fn answers(mut client: TcpStream) -> Vec<u8> {
     answers
 }
 
-fn next(server: &Server) -> Notice {
-    server.next_notice(PATIENCE).expect("a notice")
+fn next(server: &Server) -> Update {
+    server.next_update(PATIENCE).expect("an update")
 }
 
 fn ended(server: &Server) -> (Program, Run, Option<String>) {
     loop {
         match next(server) {
-            Notice::Connected(_) => {}
-            Notice::Ended { program, run, error, .. } => return (program, *run, error),
+            Update::Connected(_) => {}
+            Update::Ended { program, run, error, .. } => return (program, *run, error.map(|error| error.to_string())),
             other => panic!("{other:?}"),
         }
     }
@@ -58,8 +58,8 @@ fn ended(server: &Server) -> (Program, Run, Option<String>) {
 
 #[track_caller]
 fn assert_refused(server: &Server, cause: &str) {
-    let notice = next(server);
-    assert!(matches!(&notice, Notice::Refused(reason) if reason.contains(cause)), "{notice:?}");
+    let update = next(server);
+    assert!(matches!(&update, Update::Refused(reason) if reason.contains(cause)), "{update:?}");
 }
 
 fn encoded(packets: &[Packet<'_>], order: ByteOrder) -> Vec<u8> {
@@ -192,7 +192,7 @@ fn silent_slow_and_nonsensical_clients_harm_no_other() {
     wait_until(|| server.programs().iter().any(|(program, _)| program.bytes == 7000));
     let last = server.stop().pop();
     assert!(
-        matches!(&last, Some(Notice::Ended { run, error: None, .. }) if calls(run) == 6 && !run.complete),
+        matches!(&last, Some(Update::Ended { run, error: None, .. }) if calls(run) == 6 && !run.complete),
         "{last:?}"
     );
 }
@@ -221,7 +221,7 @@ fn only_programs_can_fill_the_places() {
     let program = connect(&server, &hello);
     assert_refused(&server, "its place was needed");
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
-    assert!(matches!(next(&server), Notice::Connected(_)));
+    assert!(matches!(next(&server), Update::Connected(_)));
 
     let _one_too_many = connect(&server, &[]);
     assert_refused(&server, "the limit of 1 programs is reached");
@@ -236,8 +236,8 @@ fn the_figures_go_on_when_nothing_can_be_saved() {
     let server = start(Server::builder().with_folder(folder.path()));
     folder.close().unwrap();
     answers(connect(&server, &stream("basic")));
-    assert!(matches!(next(&server), Notice::Connected(program) if program.file.is_none()));
-    let Notice::NotSaved { error, .. } = next(&server) else { panic!("it was saved") };
+    assert!(matches!(next(&server), Update::Connected(program) if program.file.is_none()));
+    let Update::NotSaved { error, .. } = next(&server) else { panic!("it was saved") };
     assert!(error.to_string().starts_with("cannot save a capture in"), "{error}");
     assert_eq!(calls(&ended(&server).1), 18);
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::socket::{Listener, Stream};
-use super::{Builder, Notice};
-use crate::os::lock;
+use super::{ServerBuilder, Update};
+use crate::os::{self, lock};
 
 /// The standard library cannot wake a blocked `accept`, so the listener is polled. A program waits this long at most.
 const POLL: Duration = Duration::from_millis(2);
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_millis(250);
 
 pub(super) struct Shared {
-    options: Builder,
+    options: ServerBuilder,
     /// Oldest first.
     connections: Mutex<Vec<Arc<Connection>>>,
     /// Relaxed: nothing else is published with it.
@@ -30,7 +30,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(options: Builder) -> Shared {
+    pub(super) fn new(options: ServerBuilder) -> Shared {
         Shared { options, connections: Mutex::default(), is_stopping: AtomicBool::new(false) }
     }
 
@@ -43,9 +43,9 @@ impl Shared {
     }
 
     /// Returns once it has been stopped and all connections have ended.
-    pub(super) fn serve(&self, listener: Listener, notices: &SyncSender<Notice>) {
+    pub(super) fn serve(&self, listener: Listener, updates: &SyncSender<Update>) {
         let (mut threads, mut accepted) = (Vec::<JoinHandle<()>>::new(), 0);
-        let refuse = |reason: String| drop(notices.try_send(Notice::Refused(reason)));
+        let refuse = |reason: String| drop(updates.try_send(Update::Refused(reason)));
         while !self.is_stopping.load(Relaxed) {
             let stream = listener.accept();
             threads.retain(|thread| !thread.is_finished());
@@ -56,7 +56,7 @@ impl Shared {
             let started = stream.and_then(|stream| {
                 if self.make_room(&refuse) {
                     accepted += 1;
-                    threads.push(self.start(accepted, stream, notices)?);
+                    threads.push(self.start(accepted, stream, updates)?);
                 } else {
                     refuse(format!("the limit of {} programs is reached", self.options.max_connections));
                 }
@@ -76,13 +76,13 @@ impl Shared {
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 
-    fn start(&self, id: u64, stream: Stream, notices: &SyncSender<Notice>) -> io::Result<JoinHandle<()>> {
+    fn start(&self, id: u64, stream: Stream, updates: &SyncSender<Update>) -> io::Result<JoinHandle<()>> {
         let connection = Arc::new(Connection::new(id, stream));
-        // Listed before it can send a notice, so that whoever takes that finds it.
+        // Listed before it can send an update, so that whoever takes that finds it.
         let mut connections = lock(&self.connections);
-        let thread = thread::Builder::new().name("timeline-client".into()).spawn({
-            let (connection, options, notices) = (connection.clone(), self.options.clone(), notices.clone());
-            move || connection.run(&options, &notices)
+        let thread = os::spawn("timeline-client", {
+            let (connection, options, updates) = (connection.clone(), self.options.clone(), updates.clone());
+            move || connection.run(&options, &updates)
         })?;
         connections.push(connection);
         Ok(thread)

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::dialogue::Dialogue;
 use super::file::Capture;
 use super::socket::Stream;
-use super::{Builder, Notice, Program};
+use super::{Program, ServerBuilder, Update};
 use crate::capture::{Budget, Reader};
 use crate::os::lock;
 use crate::packet::StreamMetadata;
@@ -76,27 +76,27 @@ impl Connection {
         Some((self.program()?, lock(&self.replay).as_mut()?.snapshot()))
     }
 
-    pub(super) fn run(&self, options: &Builder, notices: &SyncSender<Notice>) {
+    pub(super) fn run(&self, options: &ServerBuilder, updates: &SyncSender<Update>) {
         let dialogue = Dialogue::new(options.counter_period);
-        let mut tap = Tap { connection: self, notices, dialogue, capture: None, hears: true };
+        let mut tap = Tap { connection: self, updates, dialogue, capture: None, hears: true };
         let last = match tap.greet(options) {
             Ok(Some(first_bytes)) => self.follow(io::Cursor::new(first_bytes).chain(tap)),
             // Another server looks whether this one lives by connecting and leaving.
             Ok(None) => None,
-            Err(reason) => Some(Notice::Refused(reason)),
+            Err(reason) => Some(Update::Refused(reason)),
         };
         // Its place is free by the time that anyone learns of its end.
         self.is_over.store(true, Relaxed);
         self.close();
         match last {
-            Some(refusal @ Notice::Refused(_)) => drop(notices.try_send(refusal)),
-            Some(end) => drop(notices.send(end)),
+            Some(refusal @ Update::Refused(_)) => drop(updates.try_send(refusal)),
+            Some(end) => drop(updates.send(end)),
             None => {}
         }
     }
 
     /// Reads to the end, or to the first thing that is wrong.
-    fn follow(&self, bytes: impl Read) -> Option<Notice> {
+    fn follow(&self, bytes: impl Read) -> Option<Update> {
         let mut reader = Reader::new(bytes).with_budget(&self.budget).without_delay();
         let error = loop {
             match reader.read() {
@@ -106,19 +106,19 @@ impl Connection {
                     }
                     lock(&self.replay).as_mut()?.add(&record);
                 }
-                end => break end.err().map(|error| error.to_string()),
+                end => break end.err(),
             }
         };
         let mut run = lock(&self.replay).take()?.finish();
         run.complete &= error.is_none();
-        Some(Notice::Ended { program: self.program()?, run: Box::new(run), error })
+        Some(Update::Ended { program: self.program()?, run: Box::new(run), error })
     }
 }
 
 /// The bytes of the socket, which it saves and answers as they pass.
 struct Tap<'a> {
     connection: &'a Connection,
-    notices: &'a SyncSender<Notice>,
+    updates: &'a SyncSender<Update>,
     dialogue: Dialogue,
     capture: Option<Capture>,
     /// Whether answers can still be sent. A program that takes none may have more to say all the same.
@@ -127,7 +127,7 @@ struct Tap<'a> {
 
 impl Tap<'_> {
     /// Reads until the stream metadata is whole, and gives all the bytes so far. `None` if there were none.
-    fn greet(&mut self, options: &Builder) -> Result<Option<Vec<u8>>, String> {
+    fn greet(&mut self, options: &ServerBuilder) -> Result<Option<Vec<u8>>, String> {
         let (mut bytes, mut buffer) = (Vec::new(), [0; 1024]);
         let (metadata, answers) = loop {
             let len = self.receive(&mut buffer).map_err(|error| error.to_string())?;
@@ -149,7 +149,7 @@ impl Tap<'_> {
         let program = Program { id: self.connection.id, name, pid, file, bytes: bytes.len() as u64 };
         self.connection.program.get_or_init(|| program.clone());
         self.answer(&answers);
-        let _ = self.notices.send(Notice::Connected(program));
+        let _ = self.updates.send(Update::Connected(program));
         match capture {
             Ok(capture) => self.capture = capture,
             Err(error) => self.give_up_saving(error),
@@ -184,7 +184,7 @@ impl Tap<'_> {
     fn give_up_saving(&mut self, error: io::Error) {
         self.capture = None;
         if let Some(program) = self.connection.program() {
-            let _ = self.notices.send(Notice::NotSaved { program, error });
+            let _ = self.updates.send(Update::NotSaved { program, error });
         }
     }
 }
