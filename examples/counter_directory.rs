@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --example counter_directory -- counters.bin
+//! tracing-timeline report counters.bin
 //! ```
 
 use std::error::Error;
@@ -44,7 +45,8 @@ fn directory() -> CounterDirectory {
 fn write(path: &Path) -> Result<(), Box<dyn Error>> {
     let metadata = StreamMetadata {
         process_id: std::process::id(),
-        info: "tracing-timeline".into(),
+        // A reader takes `tracing-timeline` here for a capture of the recorder's, and looks for its records.
+        info: "example".into(),
         process_name: "counter_directory".into(),
         ..Default::default()
     };
