@@ -17,18 +17,20 @@ const STEPS_PER_BYTE_OF_MEMORY: u64 = 16;
 /// Each [`Reader`](super::Reader) has one, and stops with [`ReadErrorKind::OverBudget`] when it is spent. To bound the
 /// statistics too, give them a clone of the same:
 ///
-/// ```no_run
+/// ```
 /// use tracing_timeline::capture::{Budget, Reader};
 /// use tracing_timeline::stats::Replay;
 ///
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/captures/v1.timelinez"), "upload.timelinez")?;
 /// let budget = Budget::new();
-/// let mut reader = Reader::open("upload.timelinez")?.with_budget(&budget);
 /// let mut replay = Replay::new().with_budget(&budget);
-/// while let Some(record) = reader.read()? {
-///     replay.add(&record);
-/// }
-/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// Reader::open("upload.timelinez")?.with_budget(&budget).read_into(&mut replay)?.into_result()?;
+/// # Ok::<(), std::io::Error>(())
 /// ```
+///
+/// A budget that is spent stays so: make a new one for each run.
 #[derive(Clone, Debug)]
 pub struct Budget(Arc<State>);
 

@@ -17,7 +17,7 @@ struct Details {
 #[non_exhaustive]
 pub enum ReadErrorKind {
     /// The system could not open or read the file.
-    #[error("{0}")]
+    #[error(transparent)]
     Io(io::Error),
     /// The bytes are no capture of this crate.
     #[error("not a tracing-timeline capture: {0}")]
@@ -82,4 +82,17 @@ impl fmt::Debug for ReadError {
     }
 }
 
-impl std::error::Error for ReadError {}
+/// The message has the system's own, so the source is only what lies behind that.
+impl std::error::Error for ReadError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.kind().source()
+    }
+}
+
+/// Its kind is the system's where the input has failed, and otherwise `InvalidData`. The `ReadError` is inside.
+impl From<ReadError> for io::Error {
+    fn from(error: ReadError) -> io::Error {
+        let kind = if let ReadErrorKind::Io(cause) = error.kind() { cause.kind() } else { io::ErrorKind::InvalidData };
+        io::Error::new(kind, error)
+    }
+}

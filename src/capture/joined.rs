@@ -1,92 +1,29 @@
 //! Reading the rotated files, or the dumps, of one run as one stream.
 
-use std::path::{Path, PathBuf};
+use std::io::Read;
 
-use super::{ReadError, Reader};
-use crate::record::{FieldWriter, Fields, Keys, Mender, Part, Process, Record, Timestamp};
+use super::{ReadSummary, Reader};
+use crate::record::{FieldWriter, Fields, Keys, Mender, Part, Record, Timestamp};
 use crate::stats::Catalog;
 
-/// The captures of one run, in order. Read together, they give each record once.
+/// Reads the [parts](Part) of one run, in order, as one stream that has each record once. Gives a summary of each.
 ///
-/// ```no_run
-/// use tracing_timeline::{capture::RunFiles, record::Sink, stats::Replay};
+/// It is for parts that are not plain files. For those that are, [`RunFiles`](super::RunFiles) also finds the order.
 ///
-/// for run in RunFiles::group(["app.000002.timelinez", "app.000001.timelinez", "other.timeline"]) {
-///     let mut replay = Replay::new();
-///     let damage = run.try_for_each(|record| replay.write(record))?;
-///     damage.iter().for_each(|error| eprintln!("{error}"));
-///     println!("{}", replay.finish().snapshot());
-/// }
-/// # Ok::<(), std::io::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct RunFiles {
-    /// That of the first file, if it could be read.
-    process: Option<Process>,
-    paths: Vec<PathBuf>,
+/// # Errors
+///
+/// The first of `take`. A part that is damaged says so in its summary, and the next one is still read.
+pub fn read_parts<E>(
+    parts: impl IntoIterator<Item = Reader<impl Read>>,
+    mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
+) -> Result<Vec<ReadSummary>, E> {
+    let mut joiner = Joiner::default();
+    let summaries = parts.into_iter().map(|mut part| part.read_with(|record| joiner.add(record, &mut take)));
+    let summaries = summaries.collect::<Result<_, E>>()?;
+    joiner.finish(&mut take).map(|()| summaries)
 }
 
-impl RunFiles {
-    /// Sorts files into runs, in the order in which each first comes.
-    ///
-    /// A run's rotated files go together, and so do its dumps, which hold nothing more where there are other files of that
-    /// run. Any other capture is a group of its own, and so is a file that cannot be read, or read twice.
-    pub fn group(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<RunFiles> {
-        let series = |process: &Option<Process>| process.as_ref().and_then(|it| Some((it.run, it.part?.is_dump)));
-        let mut groups = Vec::<Vec<(Option<Process>, PathBuf)>>::new();
-        for path in paths {
-            let file = (process_of(path.as_ref()), path.as_ref().to_owned());
-            match groups.iter_mut().find(|group| series(&file.0).is_some() && series(&group[0].0) == series(&file.0)) {
-                Some(group) => group.push(file),
-                None => groups.push(vec![file]),
-            }
-        }
-        let sorted = groups.into_iter().map(|mut group| {
-            group.sort_by_key(|(process, path)| (process.as_ref().and_then(|it| it.part), path.clone()));
-            RunFiles { process: group[0].0.clone(), paths: group.into_iter().map(|(_, path)| path).collect() }
-        });
-        sorted.collect()
-    }
-
-    /// The files, in order.
-    pub fn paths(&self) -> &[PathBuf] {
-        &self.paths
-    }
-
-    /// The process, as the first file has it. `None` if that cannot be read.
-    pub fn process(&self) -> Option<&Process> {
-        self.process.as_ref()
-    }
-
-    /// Gives `take` every record that can be read, and stops only at its error. `Ok` has the damage that was met.
-    ///
-    /// Records that are missing between two files are counted as lost, and calls that ended there stay open.
-    pub fn try_for_each<E>(&self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<Vec<ReadError>, E> {
-        let (mut joiner, mut errors) = (Joiner::default(), Vec::new());
-        for path in &self.paths {
-            let Ok(mut reader) = Reader::open(path).map_err(|error| errors.push(error)) else { continue };
-            let known = errors.len();
-            while let Err(error) = reader.try_for_each(|record| joiner.add(record, &mut take))? {
-                errors.extend((errors.len() == known || !error.can_go_on()).then_some(error));
-            }
-        }
-        joiner.finish(&mut take).map(|()| errors)
-    }
-}
-
-fn process_of(path: &Path) -> Option<Process> {
-    // A pipe would lose what is read here.
-    let mut reader = Reader::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    // Every block of a compact file names the process, so a damaged first one is no reason to give up.
-    for _ in 0..2 {
-        if let Ok(Some(Record::Process(process))) = reader.read() {
-            return Some(process.clone());
-        }
-    }
-    None
-}
-
-/// Takes the streams of a run's [parts](Part), in order, and gives out one. [`RunFiles`] does that for files.
+/// Takes the streams of a run's [parts](Part), in order, and gives out one.
 #[derive(Default)]
 pub struct Joiner {
     mender: Mender,

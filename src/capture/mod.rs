@@ -3,17 +3,25 @@
 //! A capture has one of two [`Format`]s, which hold the same records. Any prefix of either can be read. The
 //! [`Reader`] also takes the streams that Arm NN itself writes.
 //!
-//! ```no_run
-//! use tracing_timeline::{capture::Reader, record::Record};
-//!
-//! let mut reader = Reader::open("app.timeline")?;
-//! while let Some(record) = reader.read()? {
-//!     if let Record::Add { time, fields, .. } = record {
-//!         println!("{time:?} {:?}", fields.get("message"));
-//!     }
-//! }
-//! # Ok::<(), tracing_timeline::capture::ReadError>(())
 //! ```
+//! use tracing_timeline::{capture::Reader, stats::Replay};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/captures/v1.timeline"), "app.timeline")?;
+//! let mut replay = Replay::new();
+//! Reader::open("app.timeline")?.read_into(&mut replay)?.into_result()?;
+//! println!("{}", replay.finish().snapshot());
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | read a capture into a [`Sink`](crate::record::Sink), or one record at a time | [`Reader`] |
+//! | read the rotated files of a run as one | [`RunFiles`] |
+//! | bound the memory that a stranger's capture can take | [`Budget`] |
+//! | write a capture, or convert one | [`Writer`] |
+//! | list the raw packets | [`PacketReader`] |
 
 mod armnn;
 mod budget;
@@ -25,7 +33,9 @@ mod joined;
 mod meter;
 pub(crate) mod packets;
 mod reader;
+mod run_files;
 mod source;
+mod summary;
 mod writer;
 
 use std::path::Path;
@@ -35,16 +45,18 @@ use budget::key_size;
 pub(crate) use budget::{Share, weight};
 pub(crate) use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
-pub use joined::{Joiner, RunFiles};
+pub use joined::{Joiner, read_parts};
 pub use packets::PacketReader;
 pub use reader::Reader;
+pub use run_files::RunFiles;
+pub use summary::ReadSummary;
 pub use writer::Writer;
 
 /// The most that a reader takes of each kind of declaration, whatever its [`Budget`].
 const MOST_DECLARATIONS: usize = 1 << 20;
 
 /// How a capture's records are encoded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// Arm NN's profiling [packets](crate::packet), for Arm's tools and for interchange: 260 bytes for a plain span.

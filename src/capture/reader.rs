@@ -2,13 +2,13 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::meter::Meter;
 use super::source::Source;
-use super::{Budget, Format, PacketReader, ReadError, armnn, compact, packets};
-use crate::record::Record;
+use super::{Budget, Format, PacketReader, ReadError, ReadErrorKind, ReadSummary, armnn, compact, packets};
+use crate::record::{Record, Sink};
 
 /// Gives back the records of a capture, one at a time, in memory that does not grow with the file.
 ///
@@ -19,6 +19,23 @@ use crate::record::Record;
 ///
 /// It also reads the packets of Arm NN itself: each layer is a section, and an inference is the parent of its layers'
 /// calls. Such a stream has no end mark, so it gets a `Finish` if it ends with a whole packet and between inferences.
+///
+/// [`read_into`](Reader::read_into) takes a whole capture, and [`read`](Reader::read) one record:
+///
+/// ```
+/// use tracing_timeline::{capture::Reader, record::Record};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/captures/v1.timeline"), "app.timeline")?;
+/// let mut reader = Reader::open("app.timeline")?;
+/// while let Some(record) = reader.read()? {
+///     if let Record::Add { time, fields, .. } = record {
+///         println!("{time:?} {:?}", fields.get("message"));
+///     }
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub struct Reader<R> {
     /// Until the first bytes have told the format.
     source: Option<Source<R>>,
@@ -35,6 +52,13 @@ enum Decoder<R> {
     Packets(packets::Reader<R>),
     Compact(compact::Reader<R>),
     ArmNn(Box<armnn::Reader<R>>),
+}
+
+/// Why a decoder's `run` was stopped.
+enum Stop<E> {
+    Take(E),
+    /// Boxed, since every record's result has the size of this.
+    Refused(Box<ReadErrorKind>),
 }
 
 impl Reader<File> {
@@ -56,6 +80,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// Charges this budget instead of one of its own. It has no effect after the first record.
+    #[must_use]
     pub fn with_budget(mut self, budget: &Budget) -> Self {
         if let Some(source) = &mut self.source {
             (source.budget, self.meter) = (budget.clone(), Meter::new(budget));
@@ -69,6 +94,8 @@ impl<R: Read> Reader<R> {
     }
 
     /// The next record, or `None` at the end.
+    ///
+    /// # Errors
     ///
     /// After an error that [`can_go_on`](ReadError::can_go_on), the next call continues behind the damage. After any
     /// other there are no more records.
@@ -93,6 +120,38 @@ impl<R: Read> Reader<R> {
         result.inspect_err(|error| self.has_failed = !error.can_go_on())
     }
 
+    /// Gives `sink` every record that is left and can be read, also behind damage, and flushes it. This is faster than
+    /// [`read`](Reader::read).
+    ///
+    /// # Errors
+    ///
+    /// Only the sink's. What is wrong with the capture is in the summary, and [`ReadSummary::into_result`] makes that an
+    /// error too.
+    pub fn read_into(&mut self, sink: &mut (impl Sink + ?Sized)) -> io::Result<ReadSummary> {
+        let summary = self.read_with(|record| sink.write(record))?;
+        sink.flush().map(|()| summary)
+    }
+
+    /// As [`read_into`](Reader::read_into), for a function.
+    ///
+    /// # Errors
+    ///
+    /// The first of `take`. The reader is then behind the record that caused it.
+    #[inline(always)]
+    pub fn read_with<E>(&mut self, mut take: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<ReadSummary, E> {
+        let (mut summary, mut has_records, mut has_end_mark) = (ReadSummary::default(), false, false);
+        while let Err(error) = self.try_for_each(
+            #[inline(always)]
+            |record| {
+                (has_records, has_end_mark) = (true, matches!(record, Record::Finish { .. }));
+                take(record)
+            },
+        )? {
+            summary.add_error(error);
+        }
+        Ok(ReadSummary { has_records, has_end_mark, bytes: self.offset(), ..summary })
+    }
+
     /// Gives `take` every record that is left, which is faster than [`read`](Reader::read).
     ///
     /// It stops at the first error: the outer one is `take`'s, and the inner one the capture's. After one that
@@ -103,21 +162,30 @@ impl<R: Read> Reader<R> {
         mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Result<(), ReadError>, E> {
         loop {
-            if let Some(Decoder::Compact(reader)) = &mut self.decoder
-                && !self.has_failed
-            {
-                let stop = reader.run(
+            let meter = &mut self.meter;
+            let stop = match &mut self.decoder {
+                Some(Decoder::Compact(reader)) if !self.has_failed => reader.run(
                     #[inline(always)]
-                    |record| if self.meter.has_room_for(record) { take(record).map_err(Some) } else { Err(None) },
-                );
-                match stop {
-                    Ok(()) => {}
-                    Err(Some(error)) => return Err(error),
-                    Err(None) => {
-                        self.has_failed = true;
-                        let refusal = self.meter.budget.refusal();
-                        return Ok(Err(ReadError::new(self.path.as_deref(), Some(reader.offset()), refusal)));
-                    }
+                    |record| match meter.has_room_for(record) {
+                        true => take(record).map_err(Stop::Take),
+                        false => Err(Stop::Refused(meter.budget.refusal().into())),
+                    },
+                ),
+                Some(Decoder::Packets(reader)) if !self.has_failed => reader.run(
+                    #[inline(always)]
+                    |record| {
+                        meter.admit(record).map_err(|kind| Stop::Refused(kind.into()))?;
+                        take(record).map_err(Stop::Take)
+                    },
+                ),
+                _ => Ok(()),
+            };
+            match stop {
+                Ok(()) => {}
+                Err(Stop::Take(error)) => return Err(error),
+                Err(Stop::Refused(kind)) => {
+                    self.has_failed = true;
+                    return Ok(Err(ReadError::new(self.path.as_deref(), Some(self.offset()), *kind)));
                 }
             }
             match self.read() {

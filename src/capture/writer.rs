@@ -5,16 +5,22 @@ use std::{fmt, io};
 use super::{Format, compact, packets};
 use crate::record::{Record, Sink};
 
-/// A [`Sink`] that writes the records of one run as a capture. It has its own buffer, which only `flush` empties.
+/// A [`Sink`] that writes the records of one run as a capture. It has its own buffer, so flush it before it is dropped.
 ///
-/// [`Builder::with_file`](crate::Builder::with_file) sets one up for a file. This sends a capture elsewhere:
+/// [`Builder::with_file`](crate::Builder::with_file) sets one up for a file, and one that is given to
+/// [`Builder::with_sink`](crate::Builder::with_sink) sends a capture anywhere else. This converts a capture:
 ///
-/// ```no_run
-/// use tracing_timeline::capture::{Format, Writer};
+/// ```
+/// use tracing_timeline::capture::{Format, Reader, Writer};
 ///
-/// let socket = std::net::TcpStream::connect("127.0.0.1:9000")?;
-/// let (layer, guard) = tracing_timeline::builder().with_sink(Writer::new(socket, Format::Compact)).build()?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/captures/v1.timeline"), "app.timeline")?;
+/// let mut writer = Writer::new(Vec::new(), Format::Compact);
+/// let summary = Reader::open("app.timeline")?.read_into(&mut writer)?;
+/// let compact = writer.into_inner()?;
+/// assert!(summary.has_end_mark && (compact.len() as u64) < summary.bytes);
+/// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Writer<W>(Encoder<W>);
 
@@ -30,6 +36,19 @@ impl<W: io::Write> Writer<W> {
         Writer(match format {
             Format::Packets => Encoder::Packets(packets::Writer::new(output)),
             Format::Compact => Encoder::Compact(compact::Writer::new(output)),
+        })
+    }
+
+    /// Flushes it, and gives the output back.
+    ///
+    /// # Errors
+    ///
+    /// The output's.
+    pub fn into_inner(mut self) -> io::Result<W> {
+        self.flush()?;
+        Ok(match self.0 {
+            Encoder::Packets(writer) => writer.into_output(),
+            Encoder::Compact(writer) => writer.into_output(),
         })
     }
 

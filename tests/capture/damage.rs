@@ -1,19 +1,15 @@
-//! Captures that are cut, changed, or from a later release.
+//! Captures that are cut or changed.
 
 use std::ops::Range;
 
 use tracing::{info, info_span};
-use tracing_timeline::capture::{Format, ReadError, ReadErrorKind, Reader, Writer};
-use tracing_timeline::record::Sink;
+use tracing_timeline::capture::{Format, ReadError, Reader, Writer};
+use tracing_timeline::record::{Record, Sink};
 use tracing_timeline::stats::{Replay, Run, Source};
 
-use crate::fixtures::fixture;
+use crate::fixtures::fixtures;
 use crate::own_process;
 use crate::support::{Outcome, Way, convert, figures, ms, timeline};
-
-fn fixtures() -> [Vec<u8>; 2] {
-    ["v1.timeline", "v1.timelinez"].map(|name| std::fs::read(fixture(name)).unwrap())
-}
 
 /// Reads on for as long as the reader allows. Gives the run, the errors, and the records as a new capture.
 fn salvage(bytes: &[u8]) -> (Run, Vec<ReadError>, Vec<u8>) {
@@ -55,31 +51,11 @@ fn a_changed_byte_never_panics_and_is_always_noticed_in_a_compact_file() {
     }
 }
 
-#[test]
-fn a_newer_version_says_to_upgrade() {
-    let [packets, mut compact] = fixtures();
-    compact[8] = 2;
-    let guid = |text| tracing_timeline::packet::Guid::of_text(text).0.to_le_bytes();
-    let label = packets.windows(8).position(|bytes| bytes == guid("1")).unwrap();
-    let mut packets = packets;
-    for (at, new) in [(label, &guid("2")[..]), (label + 12, b"2"), (label + 16 + 24, &guid("2"))] {
-        packets[at..at + new.len()].copy_from_slice(new);
-    }
-    for bytes in [packets, compact] {
-        let errors = salvage(&bytes).1;
-        assert!(
-            matches!(errors[0].kind(), ReadErrorKind::NewerVersion(2)) && errors[0].to_string().contains("upgrade"),
-            "{errors:?}"
-        );
-    }
-}
-
 /// Five stretches of 100 calls, each in a block of its own, inside one call. The second declares a section, an event
 /// and a key, and begins a call that the fourth ends.
 fn five_blocks() -> (Outcome, Vec<u8>, Vec<Range<usize>>) {
     let rig = Way::Subscriber.start_with(|builder| builder.with_flush_interval(ms(3_600_000)));
-    let flush = || (rig.guard.flush().unwrap(), std::fs::metadata(&rig.path).unwrap().len() as usize).1;
-    let (mut ends, main, mut long) = (vec![flush()], info_span!("main").entered(), None);
+    let (main, mut long) = (info_span!("main").entered(), None);
     for block in 0..5 {
         match block {
             1 => long = Some(info_span!("long").entered()),
@@ -92,12 +68,27 @@ fn five_blocks() -> (Outcome, Vec<u8>, Vec<Range<usize>>) {
         if block > 0 {
             info!(block, "done");
         }
-        ends.push(flush());
+        rig.guard.flush().unwrap();
     }
     drop(main);
     let outcome = rig.finish();
-    let bytes = std::fs::read(&outcome.path).unwrap();
-    (outcome, bytes, ends.windows(2).map(|pair| pair[0]..pair[1]).collect())
+
+    // The worker may flush at any other time too, so the blocks are cut anew.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (mut writer, mut ends, mut ended) = (Writer::new(&file, Format::Compact), Vec::new(), 0);
+    let summary = Reader::open(&outcome.path).unwrap().read_with(|record| {
+        writer.write(record)?;
+        let is_end = matches!(record, Record::End { .. });
+        ended += u32::from(is_end);
+        if matches!(record, Record::Process(_) | Record::Add { .. }) || (is_end && ended == 100) {
+            writer.flush()?;
+            ends.push(file.as_file().metadata()?.len() as usize);
+        }
+        std::io::Result::Ok(())
+    });
+    summary.unwrap().into_result().unwrap();
+    writer.flush().unwrap();
+    (outcome, std::fs::read(&file).unwrap(), ends.windows(2).map(|pair| pair[0]..pair[1]).collect())
 }
 
 /// Also checks that what is left is well formed, and that every record is there or counted.

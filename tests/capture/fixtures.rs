@@ -13,6 +13,11 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/captures").join(name)
 }
 
+/// The bytes of version 1, as packets and compact.
+pub fn fixtures() -> [Vec<u8>; 2] {
+    ["v1.timeline", "v1.timelinez"].map(|name| std::fs::read(fixture(name)).unwrap())
+}
+
 /// Makes every kind of record and of value, with loss.
 fn everything(way: Way) -> Outcome {
     let (dispatch, rig) = Rig::new(way.extension(), |builder| {

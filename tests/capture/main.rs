@@ -1,4 +1,4 @@
-//! The two formats: old files, sizes, conversion, and damage.
+//! The two formats: old and newer files, sizes, conversion, and damage.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -9,3 +9,5 @@ mod fixtures;
 mod fuzzed;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod hostile;
+mod reading;
+mod versions;

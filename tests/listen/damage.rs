@@ -16,7 +16,7 @@ fn streams() -> [Vec<u8>; 2] {
 fn survey(bytes: &[u8]) -> (u64, bool) {
     let (mut reader, mut open, mut ended, mut copy) = (Reader::new(bytes), HashSet::new(), 0, Vec::new());
     let mut writer = Writer::new(&mut copy, Format::Packets);
-    let end = reader.try_for_each(|record| {
+    let end = reader.read_with(|record| {
         match *record {
             Record::Begin { call, parent, .. } => {
                 assert!(open.insert(call) && !matches!(parent, Parent::Call(parent) if !open.contains(&parent)));
@@ -26,7 +26,7 @@ fn survey(bytes: &[u8]) -> (u64, bool) {
         }
         writer.write(record)
     });
-    let error = end.unwrap().err();
+    let error = end.unwrap().error;
     assert!(error.as_ref().is_none_or(|error| error.offset().is_some_and(|offset| offset <= bytes.len() as u64)));
     writer.flush().unwrap();
     let (run, copy_error) = replay(&copy);

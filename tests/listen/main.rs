@@ -31,12 +31,9 @@ fn stream(name: &str) -> Vec<u8> {
 
 /// The run as far as it can be read, and the error that stopped it.
 fn replay(bytes: &[u8]) -> (Run, Option<String>) {
-    let (mut reader, mut replay) = (Reader::new(bytes), Replay::new());
-    let Ok(end) = reader.try_for_each(|record| {
-        replay.add(record);
-        Ok::<(), std::convert::Infallible>(())
-    });
-    (replay.finish(), end.err().map(|error| error.to_string()))
+    let mut replay = Replay::new();
+    let summary = Reader::new(bytes).read_into(&mut replay).unwrap();
+    (replay.finish(), summary.error.map(|error| error.to_string()))
 }
 
 /// The run and its timeline, whose order is checked on the way.

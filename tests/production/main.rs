@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 use support::timeline;
 use tracing_timeline::capture::{Format, RunFiles, Writer};
-use tracing_timeline::record::Sink;
 use tracing_timeline::stats::Run;
 
 /// The files in a folder whose names start so, in order.
@@ -29,8 +28,7 @@ fn joined(paths: &[PathBuf]) -> (Run, Vec<String>, u64) {
     let [run] = &RunFiles::group(paths)[..] else { panic!("{paths:?} are not of one run") };
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = Writer::new(&file, Format::Compact);
-    assert!(run.try_for_each(|record| writer.write(record)).unwrap().is_empty());
-    writer.flush().unwrap();
+    run.read_into(&mut writer).unwrap().into_result().unwrap();
     timeline::read(file.path())
 }
 

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use tracing::field::Empty;
 use tracing::{info, info_span};
 use tracing_timeline::capture::{Format, RunFiles, Writer};
-use tracing_timeline::record::Sink;
 use tracing_timeline::stats::Replay;
 
 use crate::support::{Actor, Rig, figures, ms, timeline};
@@ -64,12 +63,24 @@ each_way! {
         let (count, all) = (paths.len(), joined(&paths).2);
         paths.remove(2);
         let mut replay = Replay::new();
-        assert!(RunFiles::group(&paths)[0].try_for_each(|record| replay.write(record)).unwrap().is_empty());
+        let summary = RunFiles::group(&paths)[0].read_into(&mut replay).unwrap();
+        assert_eq!((summary.error_count, summary.has_end_mark, summary.bytes), (0, true, size(&paths)));
         let run = replay.finish();
         assert_eq!((count, figures(&run.replayed, "call").calls(), &run.snapshot().sections), (5, 350, &live.sections));
         assert!(run.replayed.lost_records.abs_diff(all / 450 * 100) < 10);
         // What ended in the missing file stays open, and what went on through it ends.
         assert_eq!((run.open_calls.len(), figures(&run.replayed, "main").wall.sum()), (2, ms(450)));
+    }
+
+    fn the_files_behind_one_that_has_gone_are_still_read(way) {
+        let rig = way.start_with(|builder| builder.with_rotation_interval(ms(100)));
+        work(&rig, 450);
+        let (_, paths, _folder) = finish(rig);
+        let (run, mut replay) = (RunFiles::group(&paths).remove(0), Replay::new());
+        std::fs::remove_file(&paths[2]).unwrap();
+        let summary = run.read_into(&mut replay).unwrap();
+        assert_eq!((summary.error_count, summary.error.unwrap().path()), (1, Some(&*paths[2])));
+        assert_eq!(figures(&replay.finish().replayed, "call").calls(), 350);
     }
 
     fn the_oldest_of_our_own_files_make_room_and_no_others(way) {

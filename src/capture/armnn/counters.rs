@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::budget::{Budget, short};
 use super::queue::Queue;
+use super::tables::{Tables, short};
 use super::{Checked, damaged};
 use crate::capture::{Declaration, counters};
 use crate::packet::{self, CounterClass, CounterDirectory, CounterValue, Interpolation};
@@ -36,7 +36,7 @@ impl Counters {
         &mut self,
         directory: &CounterDirectory,
         queue: &mut Queue,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<()> {
         let group = |uid, name: &str, size| (uid, CounterGroup { name: short(name).to_owned(), size });
         let devices: HashMap<_, _> = directory.devices.iter().map(|it| group(it.uid, &it.name, it.cores)).collect();
@@ -58,7 +58,7 @@ impl Counters {
                 };
                 let id = match self.known.get(&identity) {
                     Some(&id) => id,
-                    None => self.declare(identity, listed, queue, budget)?,
+                    None => self.declare(identity, listed, queue, tables)?,
                 };
                 self.uids.insert(listed.uid, (listed.max_uid, id));
             }
@@ -71,7 +71,7 @@ impl Counters {
         identity: Identity,
         listed: &packet::Counter,
         queue: &mut Queue,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<CounterId> {
         if !listed.multiplier.is_finite() || listed.multiplier == 0.0 {
             return Err(damaged("a counter's multiplier is zero or not finite"));
@@ -95,7 +95,7 @@ impl Counters {
         // It waits in a queue that doubles, and its names are in its identity too.
         let size = 2 * (size_of::<Declaration>() + counters::texts(&counter).map(String::len).sum::<usize>());
         for core in 0..identity.cores {
-            budget.spend(size)?;
+            tables.spend(size)?;
             let (id, core) = (CounterId(first.0 + core), (identity.cores > 1).then_some(core as u16));
             queue.declare(Declaration::Counter(Counter { id, core, ..counter.clone() }));
             self.values.push((identity.kind == CounterKind::Monotonic, 0));

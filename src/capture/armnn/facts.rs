@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::budget::{Budget, short};
+use super::tables::{Tables, short};
 use super::{Checked, damaged};
 use crate::capture::ReadErrorKind;
 use crate::packet::well_known::{END_OF_LIFE, START_OF_LIFE};
@@ -53,39 +53,39 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    pub(super) fn take(&mut self, message: Message<'_>, budget: &mut Budget) -> Checked<Option<Fact>> {
+    pub(super) fn take(&mut self, message: Message<'_>, tables: &mut Tables) -> Checked<Option<Fact>> {
         match message {
             Message::Entity { guid } => return Ok(Some(Fact::Declared(guid))),
             Message::Label { guid, text } => match self.labels.get(&guid) {
                 Some(known) if **known == *short(text) => {}
                 Some(_) => return Err(damaged("a label is declared again with another text")),
                 None => {
-                    budget.spend(short(text).len())?;
+                    tables.spend(short(text).len())?;
                     self.labels.insert(guid, short(text).into());
                 }
             },
             Message::EventClass { guid, name } => {
                 let class = self.class(guid, name)?;
                 if self.classes.insert(guid, class).is_none() {
-                    budget.spend(0)?;
+                    tables.spend(0)?;
                 }
             }
             Message::Event { timestamp, thread, guid } => {
                 if self.events.insert(guid, (Moment { time: Timestamp(timestamp), thread }, None)).is_none() {
-                    budget.spend(0)?;
+                    tables.spend(0)?;
                 }
             }
             Message::Relationship { kind, guid, head, tail, attribute } => {
                 let attribute = (attribute != Guid::NONE).then_some(attribute);
                 return match kind {
                     RelationshipKind::Retention => Ok(Some(Fact::Owns { head, tail })),
-                    RelationshipKind::Label => self.label_link(guid, head, tail, attribute, budget),
+                    RelationshipKind::Label => self.label_link(guid, head, tail, attribute, tables),
                     RelationshipKind::Execution => {
                         let event = self.events.get_mut(&tail);
                         event.ok_or_else(|| damaged("an execution link has no event"))?.1 = Some(head);
-                        attribute.map_or(Ok(None), |class| self.happen(tail, class, budget))
+                        attribute.map_or(Ok(None), |class| self.happen(tail, class, tables))
                     }
-                    RelationshipKind::Data => self.happen(head, tail, budget),
+                    RelationshipKind::Data => self.happen(head, tail, tables),
                 };
             }
         }
@@ -115,27 +115,27 @@ impl Facts {
         head: Guid,
         tail: Guid,
         key: Option<Guid>,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<Option<Fact>> {
         let label = self.label(tail)?;
         if let Some(key) = key {
             return Ok(Some(Fact::Property { entity: head, key: self.label(key)?, value: label }));
         }
         if let Some((entity, value)) = self.keyless.remove(&head) {
-            budget.refund();
+            tables.refund();
             return Ok(Some(Fact::Property { entity, key: label, value }));
         }
         if self.keyless.insert(link, (head, label)).is_none() {
-            budget.spend(0)?;
+            tables.spend(0)?;
         }
         Ok(None)
     }
 
     /// Gives an event its class. Nothing happens if `event` is not one that waits for that.
-    fn happen(&mut self, event: Guid, class: Guid, budget: &mut Budget) -> Checked<Option<Fact>> {
+    fn happen(&mut self, event: Guid, class: Guid, tables: &mut Tables) -> Checked<Option<Fact>> {
         let Some(&(moment, Some(entity))) = self.events.get(&event) else { return Ok(None) };
         self.events.remove(&event);
-        budget.refund();
+        tables.refund();
         match self.classes.get(&class) {
             Some(Class::Start) => Ok(Some(Fact::Starts(entity, moment))),
             Some(Class::End) => Ok(Some(Fact::Ends(entity, moment))),

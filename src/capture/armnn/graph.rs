@@ -13,8 +13,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Checked;
-use super::budget::Budget;
 use super::queue::Queue;
+use super::tables::Tables;
 use crate::capture::Declaration;
 use crate::packet::Guid;
 use crate::record::{Callsite, EventType, Section, SectionId};
@@ -83,21 +83,21 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub(super) fn declare(&mut self, guid: Guid, budget: &mut Budget) -> Checked<()> {
+    pub(super) fn declare(&mut self, guid: Guid, tables: &mut Tables) -> Checked<()> {
         match self.role(guid) {
             Some(Role::Network { .. }) => self.reports += 1,
             Some(_) => {}
             None => {
-                budget.spend(0)?;
+                tables.spend(0)?;
                 self.entities.insert(guid, Entity::default());
             }
         }
         Ok(())
     }
 
-    fn forget(&mut self, guid: Guid, budget: &mut Budget) {
+    fn forget(&mut self, guid: Guid, tables: &mut Tables) {
         if self.entities.remove(&guid).is_some() {
-            budget.refund();
+            tables.refund();
         }
     }
 
@@ -131,7 +131,7 @@ impl Graph {
         }
     }
 
-    pub(super) fn link(&mut self, head: Guid, tail: Guid, budget: &mut Budget) {
+    pub(super) fn link(&mut self, head: Guid, tail: Guid, tables: &mut Tables) {
         if head == tail {
             return;
         }
@@ -147,7 +147,7 @@ impl Graph {
                     // Input and output layers get a new workload for each inference, and never say that one is gone.
                     for old in std::mem::take(spent) {
                         if matches!(self.role(old), Some(Role::Workload(old)) if old.runs == 1) {
-                            self.forget(old, budget);
+                            self.forget(old, tables);
                         }
                     }
                 } else if workload.report == self.reports
@@ -162,14 +162,14 @@ impl Graph {
     }
 
     /// `None` if `guid` is neither an inference nor an execution.
-    pub(super) fn start(&mut self, guid: Guid, queue: &mut Queue, budget: &mut Budget) -> Checked<Option<Start>> {
+    pub(super) fn start(&mut self, guid: Guid, queue: &mut Queue, tables: &mut Tables) -> Checked<Option<Start>> {
         let (subject, is_inference, inference) = match self.role(guid) {
             Some(&Role::Inference { network }) => (network, true, None),
             Some(&Role::Execution { inference, workload }) => (workload, false, inference),
             _ => return Ok(None),
         };
         if !is_inference {
-            self.forget(guid, budget);
+            self.forget(guid, tables);
         }
         let (subject, backend) = match subject {
             Some(workload) if !is_inference => self.run(workload),
@@ -181,15 +181,15 @@ impl Graph {
         };
         let section = match known {
             Some(section) => section,
-            None => self.new_section(subject, is_inference, queue, budget)?,
+            None => self.new_section(subject, is_inference, queue, tables)?,
         };
         Ok(Some(Start { section, is_inference, inference, backend }))
     }
 
     /// An inference is needed until here, to be the head of its executions' links.
-    pub(super) fn end(&mut self, guid: Guid, budget: &mut Budget) {
+    pub(super) fn end(&mut self, guid: Guid, tables: &mut Tables) {
         if matches!(self.role(guid), Some(Role::Inference { .. })) {
-            self.forget(guid, budget);
+            self.forget(guid, tables);
         }
     }
 
@@ -215,7 +215,7 @@ impl Graph {
         subject: Option<Guid>,
         is_inference: bool,
         queue: &mut Queue,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<SectionId> {
         let (network, name) = match subject.and_then(|guid| Some((guid, self.role(guid)?))) {
             Some((_, &Role::Network { number })) => (Some(number), "inference".to_owned()),
@@ -223,7 +223,7 @@ impl Graph {
             Some((guid, Role::Workload(workload))) => self.ambiguous(guid, workload),
             _ => (None, if is_inference { "inference" } else { "unknown layer" }.to_owned()),
         };
-        let section = self.sections.declare(network, name, is_inference, budget)?;
+        let section = self.sections.declare(network, name, is_inference, tables)?;
         let place = match subject.and_then(|subject| self.entities.get_mut(&subject)) {
             Some(entity) => &mut entity.section,
             None => &mut self.sections.unknown[usize::from(is_inference)],
@@ -267,9 +267,9 @@ impl Sections {
         network: Option<u32>,
         name: String,
         is_inference: bool,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<Section> {
-        budget.spend(name.len())?;
+        tables.spend(name.len())?;
         let namesakes = self.namesakes.entry((network, name.clone())).or_default();
         *namesakes += 1;
         let callsite = Callsite::new(

@@ -5,12 +5,12 @@
 //!             one form  what ran  stacks    merged by time
 //! ```
 
-mod budget;
 mod counters;
 mod facts;
 mod graph;
 mod queue;
 mod read;
+mod tables;
 mod threads;
 
 pub(super) use read::Reader;

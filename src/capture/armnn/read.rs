@@ -4,11 +4,11 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::budget::{Budget, short};
 use super::counters::Counters;
 use super::facts::{Fact, Facts};
 use super::graph::Graph;
 use super::queue::{Item, Queue, Times};
+use super::tables::{Tables, short};
 use super::threads::Threads;
 use super::{Checked, damaged};
 use crate::capture::source::Source;
@@ -44,14 +44,14 @@ struct Stream {
     threads: Threads,
     counters: Counters,
     queue: Queue,
-    budget: Budget,
+    tables: Tables,
 }
 
 impl<R: Read> Reader<R> {
     /// Holds `window` records back.
     pub(in crate::capture) fn new(source: Source<R>, window: usize) -> Self {
         Reader {
-            stream: Stream { budget: Budget::new(source.budget.share()), ..Stream::default() },
+            stream: Stream { tables: Tables::new(source.budget.share()), ..Stream::default() },
             packets: PacketReader::over(source),
             window,
             ending: None,
@@ -101,13 +101,11 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    fn with_backend<'a>(&'a mut self, mut begin: Record<'a>, backend: Option<&str>) -> Record<'a> {
-        if let (Record::Begin { fields, .. }, Some(backend)) = (&mut begin, backend) {
-            self.fields.clear();
-            FieldWriter::put(&mut self.fields, 0, Value::Str(backend), false);
-            *fields = Fields { keys: &self.keys, bytes: &self.fields };
-        }
-        begin
+    fn with_backend<'a>(&'a mut self, begin: Record<'a>, backend: Option<&str>) -> Record<'a> {
+        let Some(backend) = backend else { return begin };
+        self.fields.clear();
+        FieldWriter::put(&mut self.fields, 0, Value::Str(backend), false);
+        begin.with_fields(Fields { keys: &self.keys, bytes: &self.fields })
     }
 
     /// Gives the ending, if there is no packet or a bad one.
@@ -134,7 +132,7 @@ impl Stream {
                 Err((0, damaged("a second process starts; were two files joined?")))
             }
             Packet::CounterDirectory(directory) => {
-                self.counters.replace(&directory, &mut self.queue, &mut self.budget).map_err(|problem| (0, problem))
+                self.counters.replace(&directory, &mut self.queue, &mut self.tables).map_err(|problem| (0, problem))
             }
             Packet::PeriodicCapture(capture) => {
                 self.queue.push(Timestamp(capture.timestamp), Item::Values(self.counters.identify(&capture.values)));
@@ -156,18 +154,18 @@ impl Stream {
     }
 
     fn message(&mut self, message: Message<'_>) -> Checked<()> {
-        let Stream { facts, graph, threads, queue, budget, .. } = self;
-        match facts.take(message, budget)? {
-            Some(Fact::Declared(entity)) => graph.declare(entity, budget)?,
+        let Stream { facts, graph, threads, queue, tables, .. } = self;
+        match facts.take(message, tables)? {
+            Some(Fact::Declared(entity)) => graph.declare(entity, tables)?,
             Some(Fact::Property { entity, key, value }) => graph.set(entity, &key, value),
-            Some(Fact::Owns { head, tail }) => graph.link(head, tail, budget),
-            Some(Fact::Starts(entity, moment)) => match graph.start(entity, queue, budget)? {
-                Some(start) => threads.begin(entity, start, moment, queue, budget)?,
+            Some(Fact::Owns { head, tail }) => graph.link(head, tail, tables),
+            Some(Fact::Starts(entity, moment)) => match graph.start(entity, queue, tables)? {
+                Some(start) => threads.begin(entity, start, moment, queue, tables)?,
                 None => queue.note(moment.time),
             },
             Some(Fact::Ends(entity, moment)) => {
-                graph.end(entity, budget);
-                threads.end(entity, moment, queue, budget)?;
+                graph.end(entity, tables);
+                threads.end(entity, moment, queue, tables)?;
             }
             None => {}
         }

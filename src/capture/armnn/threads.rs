@@ -4,10 +4,10 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::budget::Budget;
 use super::facts::Moment;
 use super::graph::Start;
 use super::queue::{Item, Queue};
+use super::tables::Tables;
 use super::{Checked, damaged};
 use crate::packet::Guid;
 use crate::record::{CallId, Fields, Parent, Record, ThreadId, Timestamp};
@@ -47,16 +47,16 @@ impl Threads {
         start: Start,
         moment: Moment,
         queue: &mut Queue,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<()> {
         if self.threads.len() >= MOST_IDLE_THREADS + 2 * self.kept {
-            self.end_idle(queue, budget);
+            self.end_idle(queue, tables);
         }
         let time = moment.time;
         let thread = match self.threads.entry(moment.thread) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                budget.spend(0)?;
+                tables.spend(0)?;
                 self.declared = self.declared.wrapping_add(1);
                 let id = ThreadId(if self.are_wide { self.declared } else { moment.thread as u32 });
                 queue.push(time, Item::Plain(Record::ThreadStart { thread: id, time, name: None }));
@@ -64,7 +64,7 @@ impl Threads {
             }
         };
         let parent = thread.stack.first().filter(|&&(guid, _)| Some(guid) == start.inference).map(|&(_, call)| call);
-        thread.unwind(usize::from(parent.is_some()), &mut self.open, queue, budget)?;
+        thread.unwind(usize::from(parent.is_some()), &mut self.open, queue, tables)?;
         thread.advance(time)?;
         if self.open.insert(guid, thread.id).is_some() {
             return Err(damaged("a call starts twice"));
@@ -80,26 +80,26 @@ impl Threads {
     }
 
     /// Each ends when it was last seen. One that comes back is declared again.
-    fn end_idle(&mut self, queue: &mut Queue, budget: &mut Budget) {
+    fn end_idle(&mut self, queue: &mut Queue, tables: &mut Tables) {
         let idle = self.threads.extract_if(|_, thread| thread.stack.is_empty());
         let mut idle: Vec<_> = idle.map(|(_, thread)| (thread.latest, thread.id)).collect();
         idle.sort();
         for (time, thread) in idle {
-            budget.refund();
+            tables.refund();
             queue.push(time, Item::Plain(Record::ThreadEnd { thread, time }));
         }
         self.kept = self.threads.len();
     }
 
     /// Does nothing if `guid` is no open call.
-    pub(super) fn end(&mut self, guid: Guid, moment: Moment, queue: &mut Queue, budget: &mut Budget) -> Checked<()> {
+    pub(super) fn end(&mut self, guid: Guid, moment: Moment, queue: &mut Queue, tables: &mut Tables) -> Checked<()> {
         let Some(began_on) = self.open.remove(&guid) else { return Ok(()) };
         let thread = self.threads.get_mut(&moment.thread).filter(|thread| thread.id == began_on);
         let found = thread.and_then(|thread| Some((thread.stack.iter().position(|&(open, _)| open == guid)?, thread)));
         let (depth, thread) = found.ok_or_else(|| damaged("a call ends on another thread than it started on"))?;
         let (time, call) = (moment.time, thread.stack[depth].1);
         thread.advance(time)?;
-        thread.unwind(depth + 1, &mut self.open, queue, budget)?;
+        thread.unwind(depth + 1, &mut self.open, queue, tables)?;
         thread.stack.pop();
         queue.push(time, Item::Plain(Record::End { call, thread: thread.id, time, exits: true, section: None }));
         Ok(())
@@ -120,12 +120,12 @@ impl Thread {
         depth: usize,
         open: &mut HashMap<Guid, ThreadId>,
         queue: &mut Queue,
-        budget: &mut Budget,
+        tables: &mut Tables,
     ) -> Checked<()> {
         for (guid, call) in self.stack.drain(depth..).rev() {
             open.remove(&guid);
             // Those who follow the records have to remember it.
-            budget.spend(0)?;
+            tables.spend(0)?;
             queue.push(
                 self.latest,
                 Item::Plain(Record::Exit { call, thread: self.id, time: self.latest, stray: false }),

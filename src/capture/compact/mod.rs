@@ -42,6 +42,8 @@ mod op {
     pub(super) const COUNTER: u8 = RARE | 11 << 4;
     pub(super) const SAMPLES: u8 = RARE | 12 << 4;
     pub(super) const READING: u8 = RARE | 13 << 4;
+    /// For what a later release adds and this one may pass over.
+    pub(super) const EXTENSION: u8 = RARE | 14 << 4;
 }
 
 /// The high four bits of the first byte of the other operations.

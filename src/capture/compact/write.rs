@@ -304,6 +304,10 @@ impl<W: Write> Writer<W> {
         &mut self.output
     }
 
+    pub(in crate::capture) fn into_output(self) -> W {
+        self.output
+    }
+
     /// The bytes that it has not written yet, before they are compressed.
     pub(in crate::capture) fn buffered(&self) -> usize {
         self.ops.len() + self.times.len() + self.fields.len()

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::INFO;
 use crate::capture::source::Source;
-use crate::capture::{Format, ReadError, ReadErrorKind, Share};
+use crate::capture::{Budget, Format, ReadError, ReadErrorKind, Share};
 use crate::packet::{DecodeError, Decoder, Header, Packet, PacketKind, StreamMetadata};
 
 /// The most that the length word of a timeline packet can say.
@@ -19,12 +19,16 @@ const MEMORY_PER_BYTE: u64 = 4;
 
 /// Gives the raw packets of a capture, or of any stream that an Arm NN client has written.
 ///
-/// ```no_run
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/captures/v1.timeline"), "app.timeline")?;
 /// let mut reader = tracing_timeline::capture::PacketReader::open("app.timeline")?;
 /// while let Some((offset, packet)) = reader.read()? {
-///     println!("{offset}: {}", packet.kind().name());
+///     println!("{offset}: {}", packet.kind());
 /// }
-/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// assert!(!reader.is_cut());
+/// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct PacketReader<R> {
     pub(super) source: Source<R>,
@@ -53,7 +57,18 @@ impl<R: Read> PacketReader<R> {
         PacketReader { share: source.budget.share(), source, decoder: Decoder::new(), len: 0, longest: LONGEST_PACKET }
     }
 
+    /// Charges this budget, instead of one of its own.
+    #[must_use]
+    pub fn with_budget(mut self, budget: &Budget) -> Self {
+        (self.source.budget, self.share) = (budget.clone(), budget.share());
+        self
+    }
+
     /// The next packet and its byte offset, or `None` after the last whole one.
+    ///
+    /// # Errors
+    ///
+    /// If the input fails, is a compact capture, or has a packet that is malformed or too large. It cannot go on then.
     pub fn read(&mut self) -> Result<Option<(u64, Packet<'_>)>, ReadError> {
         self.source.budget.earn(self.len as u64 * MEMORY_PER_BYTE);
         self.source.consume(std::mem::take(&mut self.len));

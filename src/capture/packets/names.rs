@@ -71,6 +71,9 @@ pub(super) mod key {
         READING = "timeline.reading",
         CONTEXT = "timeline.context",
     }
+
+    /// For what a later release adds and this one may pass over. Only a writer that uses it declares it.
+    pub(crate) const EXTENSION: Guid = Guid::of_text("timeline.extension");
 }
 
 /// Our event classes. A class's GUID is the hash of a text that is not ASCII, so no label can have the same.

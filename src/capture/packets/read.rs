@@ -19,6 +19,8 @@ pub(in crate::capture) struct Reader<R> {
     /// Joins the activations of a live link.
     mender: Mender,
     share: Share,
+    /// What stopped `run`, for the next `read` to give.
+    error: Option<ReadError>,
 }
 
 impl<R: Read> Reader<R> {
@@ -30,6 +32,7 @@ impl<R: Read> Reader<R> {
             at: 0,
             layout: MessageLayout::DEFAULT,
             mender: Mender::default(),
+            error: None,
         }
     }
 
@@ -37,32 +40,51 @@ impl<R: Read> Reader<R> {
         self.packets.offset()
     }
 
-    #[inline]
+    /// Gives out the rest of the current packet, if it is one of a file as we write them. With the layout known, and each
+    /// record passed on where it is made, this is faster than `read`.
+    #[inline(always)]
+    pub(in crate::capture) fn run<E>(&mut self, mut give: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+        if self.assembler.is_live || self.layout != MessageLayout::DEFAULT {
+            return Ok(());
+        }
+        while let Ok(Some(whole)) = self.next_whole(MessageLayout::DEFAULT).map_err(|error| self.error = Some(error)) {
+            if let Some(record) = self.assembler.record(whole) {
+                give(&record)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(in crate::capture) fn read(&mut self) -> Result<Option<Record<'_>>, ReadError> {
-        'records: loop {
+        self.error.take().map_or(Ok(()), Err)?;
+        loop {
             if let Some(record) = self.mender.queue.pop() {
                 return Ok(self.assembler.record(Whole::Plain(record)));
             }
-            let source = &self.packets.source;
-            let packet = &source.bytes()[..self.packets.len];
-            while let Some(bytes @ [_, ..]) = packet.get(self.at..) {
-                let (message, len) =
-                    Message::decode(self.layout, bytes).map_err(|error| undecodable(source, self.at, error))?;
-                let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
-                self.at += len;
-                match whole {
-                    None => {}
-                    Some(whole) if !self.assembler.is_live => return Ok(self.assembler.record(whole)),
-                    Some(whole) if is_new_declaration(&mut self.mender, &self.assembler, whole) => {
-                        return Ok(self.assembler.record(whole));
-                    }
-                    Some(_) => continue 'records,
+            if let Some(whole) = self.next_whole(self.layout)? {
+                if !self.assembler.is_live || is_new_declaration(&mut self.mender, &self.assembler, whole) {
+                    return Ok(self.assembler.record(whole));
                 }
-            }
-            if !self.next_packet()? {
+            } else if !self.next_packet()? {
                 return Ok(None);
             }
         }
+    }
+
+    /// Takes messages until a record is whole. `None` at the end of the packet.
+    #[inline(always)]
+    fn next_whole(&mut self, layout: MessageLayout) -> Result<Option<Whole>, ReadError> {
+        let source = &self.packets.source;
+        let packet = &source.bytes()[..self.packets.len];
+        while let Some(bytes @ [_, ..]) = packet.get(self.at..) {
+            let (message, len) = Message::decode(layout, bytes).map_err(|error| undecodable(source, self.at, error))?;
+            let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
+            self.at += len;
+            if whole.is_some() {
+                return Ok(whole);
+            }
+        }
+        Ok(None)
     }
 
     /// `false` at the end.

@@ -67,6 +67,10 @@ impl<W: Write> Writer<W> {
         &mut self.stream.output
     }
 
+    pub(crate) fn into_output(self) -> W {
+        self.stream.output
+    }
+
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.stream.flush()
     }

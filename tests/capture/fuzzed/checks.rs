@@ -1,6 +1,6 @@
 //! What must hold for any bytes. The targets in `fuzz/` run these too.
 
-use tracing_timeline::capture::{Budget, Format, Reader, Writer};
+use tracing_timeline::capture::{Budget, Format, ReadError, ReadErrorKind, Reader, Writer};
 use tracing_timeline::packet::{ByteOrder, Decoder, Header, Packet};
 use tracing_timeline::record::{Record, Sink};
 use tracing_timeline::stats::{Breakdown, Grouping, Replay, Report};
@@ -45,8 +45,8 @@ pub fn capture(bytes: &[u8]) -> (usize, bool) {
     let mut replay = Replay::new().with_budget(&budget);
     let mut breakdown = Breakdown::new(Some(Grouping::Tag)).with_budget(&budget);
     let mut writers = [Format::Packets, Format::Compact].map(|format| Some(Writer::new(std::io::sink(), format)));
-    let (mut reader, mut records, mut is_sound) = (Reader::new(bytes).with_budget(&budget), 0, true);
-    let mut take = |record: &Record<'_>| {
+    let mut records = 0;
+    let take = |record: &Record<'_>| {
         records += 1;
         replay.add(record);
         breakdown.add(record);
@@ -54,10 +54,11 @@ pub fn capture(bytes: &[u8]) -> (usize, bool) {
         writers.iter_mut().for_each(|writer| drop(writer.take_if(|writer| writer.write(record).is_err())));
         Ok::<(), std::convert::Infallible>(())
     };
-    while let Ok(Err(error)) = reader.try_for_each(&mut take) {
-        assert!(error.offset().is_some_and(|offset| offset <= bytes.len() as u64), "{error}");
-        assert!(!error.to_string().contains('\n'), "{error}");
-        is_sound = false;
+    let Ok(summary) = Reader::new(bytes).with_budget(&budget).read_with(take);
+    summary.error.iter().for_each(|error| check_error(error, bytes));
+    // Only here do the statistics charge the budget too, so it can end sooner.
+    if !summary.error.as_ref().is_some_and(|error| matches!(error.kind(), ReadErrorKind::OverBudget(_))) {
+        assert_eq!(one_by_one(bytes), (records, summary.error_count));
     }
     writers.iter_mut().flatten().for_each(|writer| drop(writer.flush()));
 
@@ -66,7 +67,27 @@ pub fn capture(bytes: &[u8]) -> (usize, bool) {
     assert!(!report.snapshot.to_string().is_empty());
     report.snapshot.counters.iter().for_each(|counter| assert!(!counter.to_string().is_empty()));
     assert!(breakdown.rows(|_, _| true).iter().all(|row| (0.0..=1.0).contains(&row.share)));
-    (records, is_sound)
+    (records, summary.error.is_none())
+}
+
+/// The other way to read. Gives the number of records and of errors.
+fn one_by_one(bytes: &[u8]) -> (usize, u64) {
+    let (mut reader, mut records, mut errors) = (Reader::new(bytes), 0, 0);
+    loop {
+        match reader.read() {
+            Ok(Some(_)) => records += 1,
+            Ok(None) => return (records, errors),
+            Err(error) => {
+                check_error(&error, bytes);
+                errors += 1;
+            }
+        }
+    }
+}
+
+fn check_error(error: &ReadError, bytes: &[u8]) {
+    assert!(error.offset().is_some_and(|offset| offset <= bytes.len() as u64), "{error}");
+    assert!(!error.to_string().contains('\n'), "{error}");
 }
 
 /// Makes a compact capture whose checksums are right, since any other is not decoded at all.
@@ -83,7 +104,8 @@ pub fn in_blocks(loose: &[u8]) -> Vec<u8> {
     file
 }
 
-fn split<'a>(mut bytes: &'a [u8], mark: &[u8]) -> Vec<&'a [u8]> {
+/// The stretches between the marks.
+pub fn split<'a>(mut bytes: &'a [u8], mark: &[u8]) -> Vec<&'a [u8]> {
     let mut parts = Vec::new();
     while let Some(at) = bytes.windows(mark.len()).position(|window| window[0] == mark[0] && window == mark) {
         parts.push(&bytes[..at]);

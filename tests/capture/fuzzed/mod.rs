@@ -5,7 +5,7 @@ pub mod checks;
 use crate::fixtures::fixture;
 
 /// The content of `v1.timelinez`, as `checks::in_blocks` takes it.
-const LOOSE: &[u8] = include_bytes!("compact.seed");
+pub const LOOSE: &[u8] = include_bytes!("compact.seed");
 
 fn packet_streams() -> [Vec<u8>; 3] {
     ["v1.timeline", "../armnn/gatord.c2s.bin", "../armnn/late_activation.c2s.bin"]

@@ -128,10 +128,8 @@ impl Decoder {
         let end = self.columns[2].start;
         match (record, &self.state.declaration) {
             (Record::ThreadStart { name: Some(_), .. }, Some(declaration)) => declaration.record(),
-            (Record::Begin { .. } | Record::Add { .. }, _) => with_fields(
-                record,
-                Fields { keys: &self.state.keys, bytes: &self.content[end - self.state.fields..end] },
-            ),
+            (Record::Begin { .. } | Record::Add { .. }, _) => record
+                .with_fields(Fields { keys: &self.state.keys, bytes: &self.content[end - self.state.fields..end] }),
             _ => record,
         }
     }
@@ -171,7 +169,7 @@ impl Decoder {
                 first,
                 &mut after,
                 #[inline(always)]
-                |record, fields| give(&with_fields(record, fields)),
+                |record, fields| give(&record.with_fields(fields)),
             );
             let Some(given) = given else { break };
             (left, result) = (after, given);
@@ -193,14 +191,6 @@ impl<'a> Columns<'a> {
             column.start = column.end - left.len();
         }
     }
-}
-
-#[inline(always)]
-fn with_fields<'a>(mut record: Record<'a>, given: Fields<'a>) -> Record<'a> {
-    if let Record::Begin { fields, .. } | Record::Add { fields, .. } = &mut record {
-        *fields = given;
-    }
-    record
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use crate::capture::compact::declarations::{
 };
 use crate::capture::compact::{Context, op};
 use crate::capture::{Declaration, MOST_DECLARATIONS, counters, key_size};
-use crate::record::varint::{take, take_text};
+use crate::record::varint::{take, take_bytes, take_text};
 use crate::record::{
     CallId, Callsite, Counter, CounterId, CounterKind, EventId, EventSite, EventType, Figures, Reading, Record,
     Section, SectionId, Statistics, ThreadId, Timestamp, TraceContext,
@@ -120,6 +120,7 @@ impl State {
                 self.hold_figures(size_of::<(SectionId, Figures)>() + size_of::<(u16, u64)>() * (buckets + 4))?;
                 self.figures.push((section, figures));
             }
+            op::EXTENSION => _ = take_bytes(ops)?,
             op::FOLLOWS if self.has_process => {
                 let call = take_delta(ops, self.context.named)?;
                 self.count += 1;

@@ -13,17 +13,18 @@ const LIMIT: usize = MOST_DECLARATIONS * ENTRY;
 /// Arm NN's packets have no room for a longer text.
 const LONGEST_TEXT: usize = 4096;
 
+/// The size of all the reader's tables together.
 #[derive(Default)]
-pub(super) struct Budget {
+pub(super) struct Tables {
     spent: usize,
     entries: usize,
     /// Of the budget of the whole capture.
     share: Share,
 }
 
-impl Budget {
-    pub(super) fn new(share: Share) -> Budget {
-        Budget { spent: 0, entries: 0, share }
+impl Tables {
+    pub(super) fn new(share: Share) -> Tables {
+        Tables { spent: 0, entries: 0, share }
     }
 
     /// For one more entry, with `text` bytes of its own.
