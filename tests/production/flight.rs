@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tracing::field::Empty;
 use tracing::{error, info_span};
-use tracing_timeline::record::EventMask;
+use tracing_timeline::capture::{Budget, ReadErrorKind, Reader};
+use tracing_timeline::record::{EventMask, Record};
 use tracing_timeline::{Builder, Error, Guard, ManualClock};
 
 use crate::support::{Actor, Way, figures, ms, timeline};
@@ -160,4 +161,24 @@ fn mistakes_are_errors() {
         tracing_timeline::builder().with_dump_file(gone).with_dump_on_panic(true).build(),
         Err(Error::Create { .. })
     ));
+}
+
+crate::own_process! {
+    fn a_dump_may_hold_more_than_the_budget_for_a_strangers_capture() {
+        const SECTIONS: usize = 40_000;
+        let options = |builder: Builder| builder.with_flight_recorder(8 << 20).with_group_by("n").with_group_limit(SECTIONS);
+        let flight = Flight::start(Way::Subscriber, options);
+        (0..SECTIONS).for_each(|n| drop(info_span!("call", n)));
+        let path = flight.guard.dump(flight.folder.path().join("many.timelinez")).unwrap();
+        let read = |budget: Budget| {
+            let mut groups = 0;
+            let summary = Reader::open(&path).unwrap().with_budget(&budget).read_with(|record| {
+                groups += usize::from(matches!(record, Record::Section(section) if section.group.is_some()));
+                std::io::Result::Ok(())
+            });
+            summary.unwrap().into_result().map(|()| groups)
+        };
+        assert!(matches!(read(Budget::new()).unwrap_err().kind(), ReadErrorKind::OverBudget(_)));
+        assert_eq!(read(Budget::unlimited()).unwrap(), SECTIONS);
+    }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::FlightOptions;
 use super::ring::{Ring, Segment};
-use crate::capture::{Joiner, Reader};
+use crate::capture::{Budget, Joiner, Reader};
 use crate::os::lock;
 use crate::record::{Record, Sink, Statistics, Timestamp};
 use crate::sink::file::Capture;
@@ -133,9 +133,9 @@ impl Dumps {
         let (mut capture, mut joiner) = (Capture::new(file), Joiner::default());
         let mut write = |record: &Record<'_>| capture.write(record);
         for segment in segments {
-            Reader::new(segment.into_bytes())
-                .try_for_each(|record| joiner.add(record, &mut write))?
-                .map_err(io::Error::other)?;
+            // These bytes are our own, and stand for no more than the program has held already.
+            let mut reader = Reader::new(segment.into_bytes()).with_budget(&Budget::unlimited());
+            reader.read_with(|record| joiner.add(record, &mut write))?.into_result()?;
         }
         catalog.records_since(joiner.catalog().lens()).try_for_each(|record| write(&record))?;
         write(&Record::Statistics(&statistics))?;
