@@ -10,9 +10,8 @@ use spin::relax::Yield;
 
 use crate::intake::Intake;
 use crate::mute::{is_muted, muted};
-use crate::os;
+use crate::os::{self, lock};
 use crate::outlets::Outlets;
-use crate::recorder::lock;
 
 /// The layer can outlive the guard, and must know of a fork even then.
 struct Entry {

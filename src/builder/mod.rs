@@ -18,6 +18,7 @@ use crate::intake::{FieldRules, Filter};
 use crate::live::Address;
 use crate::record::{EventMask, Sampler, Sink};
 use crate::sink::Notifier;
+use crate::stats::DEFAULT_GAMMA;
 use crate::{Clock, Error, Guard, Layer, Subscriber};
 
 /// About a million plain spans: several seconds of a stalled disk for most programs.
@@ -35,8 +36,6 @@ const DEFAULT_VALUE_LIMIT: usize = 1 << 10;
 const LARGEST_VALUE_LIMIT: usize = 1 << 20;
 /// Enough for the routes of a service, while a user id chosen by mistake stays cheap.
 const DEFAULT_GROUP_LIMIT: usize = 256;
-/// The last dozen samples carry most of the weight.
-const DEFAULT_GAMMA: f64 = 0.85;
 
 /// Sets up a recorder. Made by [`builder`](crate::builder()).
 ///

@@ -63,7 +63,7 @@ impl<W: io::Write> Writer<W> {
 }
 
 impl<W: io::Write> Sink for Writer<W> {
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         match &mut self.0 {
             Encoder::Packets(writer) => writer.write(record),

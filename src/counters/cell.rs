@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::mute::{is_muted, muted};
+use crate::os::lock;
 use crate::record::{CounterKind, Histogram, Number};
-use crate::recorder::lock;
 
 /// The 64 bits behind a handle, on a cache line of their own. Relaxed throughout: they guard no data.
 #[derive(Debug, Default)]

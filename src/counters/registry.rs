@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex};
 use super::built_in::{self, BUSY, CALLS, CPU_TIME, LOST_RECORDS, STALE_HANDLES, UNRECORDED, Usage};
 use super::cell::{Bits, Cell, Word};
 use super::{CounterError, Fed, Sums};
-use crate::os;
+use crate::os::{self, lock};
 use crate::record::{Counter, CounterId, CounterKind, Number, Origin, Reading};
-use crate::recorder::lock;
 
 /// A counter's id is its uid in Arm's packets, which has 16 bits.
 const MOST_COUNTERS: usize = 1 << 16;

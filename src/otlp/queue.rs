@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::{BySignal, Config, Counts, Delivery, Signal};
 use crate::mute::{is_muted, spawn_muted};
-use crate::recorder::lock;
+use crate::os::lock;
 use crate::sink::Notifier;
 
 /// One request.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::{EventHandle, EventType, Profiler};
+use crate::os::lock;
 use crate::record::Value;
-use crate::recorder::lock;
 
 const STRIPES: usize = 16;
 /// A program with this many open events is leaking handles.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::MutexGuard;
 use std::time::Instant;
 
-use super::{Recorder, lock};
+use super::Recorder;
 use crate::mute::muted;
+use crate::os::lock;
 use crate::record::{SectionId, Statistics, Timestamp};
 use crate::stats::{Catalog, Snapshot, Totals};
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::lock;
+use crate::os::lock;
 use crate::record::{Callsite, EventId, EventSite, Group, Keys, Section, SectionId};
 use crate::stats::{Catalog, Starts};
 

@@ -27,7 +27,7 @@ mod worker;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use crossbeam_queue::SegQueue;
@@ -143,9 +143,4 @@ impl Recorder {
     pub(crate) fn has_timeline(&self) -> bool {
         self.pool.is_some()
     }
-}
-
-/// No user code runs under our locks, so poison would be our own fault, and is no reason to panic in the user's thread.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

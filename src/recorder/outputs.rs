@@ -103,13 +103,14 @@ impl Outputs {
             self.whereabouts.index.store(*number, Relaxed);
             // A sink that has panicked is never called again, so nothing sees its broken state.
             let outcome = catch_unwind(AssertUnwindSafe(|| step(output)));
-            if output.status.check(outcome) { index += 1 } else { self.remove(index) }
+            if matches!(outcome, Ok(Ok(()))) { index += 1 } else { self.remove(index, outcome) }
         }
     }
 
     #[cold]
-    fn remove(&mut self, index: usize) {
-        let output = self.working.remove(index);
+    fn remove(&mut self, index: usize, outcome: std::thread::Result<io::Result<()>>) {
+        let (_, output) = self.working.remove(index);
+        output.status.check(outcome);
         drop(catch_unwind(AssertUnwindSafe(|| drop(output))));
     }
 }

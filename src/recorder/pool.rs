@@ -8,7 +8,7 @@ use std::thread::Thread;
 use crossbeam_queue::ArrayQueue;
 
 use super::lanes::{Padded, forget_lane};
-use super::lock;
+use crate::os::lock;
 
 /// About 500 spans: a thread comes to the pool rarely, and a thousand threads still fit the default budget.
 const LARGEST_CHUNK: usize = 32 << 10;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::Recorder;
 use super::collector::Collector;
-use super::{Recorder, lock};
 use crate::counters::{Counters, Sums};
+use crate::os::lock;
 use crate::record::{CounterId, Number, Timestamp};
 
 /// Collecting from many threads and sections takes long, so samples spend at most one part in this many on it.

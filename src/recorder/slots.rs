@@ -11,9 +11,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-use super::lock;
 use super::slot::{Live, Locked, Slot};
-use crate::os;
+use crate::os::{self, lock};
 use crate::record::CallId;
 use crate::stats::unlikely;
 

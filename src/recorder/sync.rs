@@ -3,7 +3,7 @@
 pub(super) use std::sync::Mutex;
 pub(super) use std::sync::atomic::{AtomicU32, AtomicU64};
 
-pub(super) use super::lock;
+pub(super) use crate::os::lock;
 
 /// One turn of waiting for another thread's action, which takes nanoseconds unless that thread has lost its core.
 pub(super) fn pause(turn: u32) {

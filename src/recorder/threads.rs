@@ -9,9 +9,9 @@ use std::sync::Weak;
 
 use super::lane::{Lane, State, Taken};
 use super::lanes::forget_lane;
-use super::{Recorder, Slot, lock};
+use super::{Recorder, Slot};
 use crate::mute::{is_muted, muted, on_muting};
-use crate::os;
+use crate::os::{self, lock};
 use crate::record::{FieldWriter, ThreadId};
 use crate::stats::Sheet;
 

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use super::batch::{Header, kind};
 use super::lane::{Need, Previous};
 use super::threads::Wait;
-use super::{Recorder, Slot, lock};
+use super::{Recorder, Slot};
+use crate::os::lock;
 use crate::record::{CallId, Sampler, SetParentError, TraceContext};
 
 /// Only a subscriber that gives a child its ancestor's id can make a line of parents longer: it then goes round.

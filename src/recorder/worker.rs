@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use super::merge::{Merger, Urgency};
 use super::outputs::{Occasion, Outputs, Whereabouts};
 use super::sampling::Samples;
-use super::{Output, Pool, Recorder, lock};
+use super::{Output, Pool, Recorder};
 use crate::mute::{is_muted, spawn_muted};
+use crate::os::lock;
 use crate::record::{Process, Record, Statistics, Timestamp};
 use crate::stats::Catalog;
 

@@ -49,6 +49,7 @@ impl Destination {
         self.file.as_ref()?.metadata().ok().map(|metadata| os::FileIdentity::of(&metadata))
     }
 
+    #[cold]
     fn check_it_is_there(&self) -> io::Result<()> {
         match &self.file {
             Some(file) if self.is_regular && os::is_removed(&file.metadata()?) => {
@@ -97,19 +98,21 @@ impl Capture {
     }
 
     /// Whether it has about `size` bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_reached(&mut self, size: u64) -> io::Result<bool> {
         let (buffered, destination) = self.writer.output();
-        if destination.len + (buffered as u64) < size {
-            return Ok(false);
-        }
-        // What is buffered may shrink when it is compressed. The margin keeps the last blocks from being tiny.
+        if destination.len + (buffered as u64) < size { Ok(false) } else { self.has_written(size) }
+    }
+
+    /// What is buffered may shrink when it is compressed. The margin keeps the last blocks from being tiny.
+    #[cold]
+    fn has_written(&mut self, size: u64) -> io::Result<bool> {
         self.writer.flush().map(|()| self.destination().len >= size - (size / 16).min(4096))
     }
 }
 
 impl Sink for Capture {
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         if let Record::Finish { .. } = record {
             self.destination().check_it_is_there()?;
@@ -142,20 +145,30 @@ impl SingleFile {
         let limit = if destination.is_regular { limit } else { u64::MAX };
         SingleFile { capture: Capture::new(destination), limit, is_full: false, thinner: Thinner::default(), status }
     }
+
+    #[cold]
+    fn stop_timeline(&mut self) {
+        self.is_full = true;
+        self.status.notifier.tell(format_args!(
+            "{} has reached its size limit of {} bytes, so its timeline stops here. It still gets the final \
+             statistics. Raise TRACING_TIMELINE_SIZE_LIMIT, or rotate with TRACING_TIMELINE_ROTATION_SIZE.",
+            self.status.name, self.limit
+        ));
+    }
 }
 
 impl Sink for SingleFile {
     #[inline]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         if !self.is_full && self.capture.has_reached(self.limit)? {
-            self.is_full = true;
-            self.status.notifier.tell(format_args!(
-                "{} has reached its size limit of {} bytes, so its timeline stops here. It still gets the final \
-                 statistics. Raise TRACING_TIMELINE_SIZE_LIMIT, or rotate with TRACING_TIMELINE_ROTATION_SIZE.",
-                self.status.name, self.limit
-            ));
+            self.stop_timeline();
         }
-        self.thinner.pass(record, !self.is_full, |record| self.capture.write(record))
+        self.thinner.pass(
+            record,
+            !self.is_full,
+            #[inline(always)]
+            |record| self.capture.write(record),
+        )
     }
 
     fn flush(&mut self) -> io::Result<()> {

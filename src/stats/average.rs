@@ -1,5 +1,8 @@
 //! Exponential averages.
 
+/// The last dozen samples carry most of the weight.
+pub(crate) const DEFAULT_GAMMA: f64 = 0.85;
+
 /// Which of a pair of averages. An average cannot be taken apart, so `reset()` needs one of its own.
 pub(super) const RUN: usize = 0;
 pub(super) const SINCE_RESET: usize = 1;

@@ -1,11 +1,12 @@
 //! The limit on threads' own histograms, and the shared ones that take over beyond it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::buckets::Buckets;
+use crate::os::lock;
 use crate::record::SectionId;
 
 /// Threads that count for different sections rarely meet at a lock.
@@ -43,13 +44,13 @@ impl Shared {
 
     pub(super) fn count(&self, series: SeriesId, nanos: f64) {
         let histograms = &self.histograms[series.0.0 as usize % LOCKS];
-        histograms.lock().unwrap_or_else(PoisonError::into_inner).entry(series).or_default().count(nanos);
+        lock(histograms).entry(series).or_default().count(nanos);
     }
 
     /// No thread is counting here.
     pub(super) fn drain(&self, mut take: impl FnMut(SeriesId, Vec<(u16, u64)>)) {
         for histograms in &self.histograms {
-            let mut histograms = histograms.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut histograms = lock(histograms);
             histograms.iter_mut().for_each(|(&series, buckets)| take(series, buckets.drain()));
         }
     }

@@ -20,7 +20,7 @@ mod table;
 mod text;
 mod totals;
 
-pub(crate) use average::unlikely;
+pub(crate) use average::{DEFAULT_GAMMA, unlikely};
 pub use breakdown::{Breakdown, BreakdownRow, Grouping, Reported};
 pub(crate) use budget::Shared;
 pub(crate) use calls::{Call, Frame, Starts, ThreadTimes};

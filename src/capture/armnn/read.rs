@@ -16,8 +16,6 @@ use crate::capture::{Declaration, PacketReader, ReadError, ReadErrorKind};
 use crate::packet::{Guid, Message, Packet, StreamMetadata, ThreadIdWidth, Timeline};
 use crate::record::{FieldWriter, Fields, Process, Record, RunId, Timestamp, Value};
 
-/// The recorder's default, so that the averages of both can be compared.
-const GAMMA: f64 = 0.85;
 const RECORDS_PER_WATERMARK: u32 = 4096;
 
 pub(in crate::capture) struct Reader<R> {
@@ -186,7 +184,7 @@ impl Stream {
             build: 0,
             start: earliest,
             start_time: SystemTime::UNIX_EPOCH + Duration::from_nanos(earliest.0),
-            gamma: GAMMA,
+            gamma: crate::stats::DEFAULT_GAMMA,
         }))
     }
 }

@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 
 use super::tls::Tls;
 use crate::mute::spawn_muted;
+use crate::os::lock;
 use crate::otlp::Protocol;
 use crate::otlp::config::{Channel, Endpoint, Refusal};
-use crate::recorder::lock;
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
