@@ -7,24 +7,27 @@
 //! | Did this change cost time? | [`Diff`] |
 //! | What about one part of the run only? | [`Selection`] |
 //!
-//! ```no_run
-//! use std::path::Path;
+//! ```
+#![doc = include_str!("sample.md")]
 //! use tracing_timeline::analysis::{Tail, TailOptions};
 //!
-//! let tail = Tail::read(&mut Path::new("app.timelinez"), &TailOptions::default().with_section("request"))?;
-//! println!("{}", tail.summary());
+//! let tail = Tail::read("app.timelinez", &TailOptions::default().with_section("request"))?;
+//! println!("{}", tail.summary()); // Slow `request` calls take 40.0 ms more; all of that is work in `query`.
+//! assert_eq!(tail.causes[0].section.as_str(), "query");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Each reads its [`Records`] as a stream, up to three times, and none recurses.
+//! Each reads its [`Records`] as a stream, up to three times, and none recurses. Summaries and warnings are for people:
+//! their words may change in any release.
 
 mod diff;
 mod heaviest;
 mod names;
-mod per_thread;
+mod pass;
 mod records;
 mod regrouping;
 mod selection;
+mod stacks;
 mod stream;
 mod tail;
 mod tree;
@@ -32,13 +35,13 @@ mod tree;
 pub use diff::{Change, Comparison, Diff, DiffOptions, Measure, Side};
 pub(crate) use heaviest::heaviest;
 pub use names::Name;
-pub(crate) use per_thread::PerThread;
-pub use records::Records;
-pub(crate) use records::replay;
+pub(crate) use pass::{Load, Pass};
+pub use records::{Records, Trusted};
 pub(crate) use regrouping::Regrouping;
 pub use selection::{Selected, Selection};
+pub(crate) use stacks::{Stack, Stacks};
 pub use stream::Overview;
-pub(crate) use stream::{Stream, text_of};
+pub(crate) use stream::Stream;
 pub use tail::{Cause, CauseKind, Cohort, Marker, Step, StepEvent, Tail, TailError, TailOptions, Verdict, Waterfall};
 pub(crate) use tail::{Inquiry, Target};
 pub use tree::{Node, Tree, Weight};

@@ -3,14 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use crate::record::{Callsite, Group};
 
 /// A section, or a placeholder such as `(lost parent)`.
 ///
 /// It prints as its label, with its target, type or line where another section has the same label. The text is the
-/// program's own: show it through [`Escaped`](crate::stats::Escaped).
+/// program's own, and can hold control characters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(Arc<Parts>);
 
@@ -48,25 +46,11 @@ impl Name {
 
     /// A name for each section, which tells it from the others.
     pub(crate) fn of_all<'a>(sections: impl Iterator<Item = (&'a Callsite, Option<&'a Group>)>) -> Vec<Name> {
-        let forms = |callsite: &Callsite, label: String| {
-            let (target, line) = (&callsite.target, callsite.line.unwrap_or(0));
-            let longer =
-                [format!("{target}::{label}"), format!("{label} ({})", callsite.event_type), format!("{label}:{line}")];
-            [label.clone()].into_iter().chain(longer).chain([format!("{target}::{label}:{line}")])
-        };
-        let sections: Vec<_> = sections.map(|(callsite, group)| (callsite.label(group), callsite, group)).collect();
-        let mut uses = HashMap::<String, usize>::default();
-        sections.iter().for_each(|(label, ..)| *uses.entry(label.clone()).or_default() += 1);
-        let namesakes: Vec<_> = sections.iter().filter(|(label, ..)| uses[label] > 1).collect();
-        for form in namesakes.into_iter().flat_map(|(label, callsite, _)| forms(callsite, label.clone()).skip(1)) {
-            *uses.entry(form).or_default() += 1;
-        }
-        let name = |(label, callsite, group): (String, &Callsite, Option<&Group>)| {
-            let longer = |text: String, next| if uses[&text] > 1 { next } else { text };
-            let text = forms(callsite, label).reduce(longer).unwrap_or_default();
+        let sections: Vec<_> = sections.collect();
+        let name = |(text, &(callsite, group)): (String, &(&Callsite, Option<&Group>))| {
             Name(Arc::new(Parts { text, callsite: Some(callsite.clone()), group: group.cloned() }))
         };
-        sections.into_iter().map(name).collect()
+        Callsite::distinct_labels(&sections).into_iter().zip(&sections).map(name).collect()
     }
 }
 

@@ -1,50 +1,93 @@
 //! Records that can be read more than once.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::capture::{ReadError, Reader};
-use crate::record::{Record, Sink};
+use crate::capture::{Budget, ReadError, ReadErrorKind, Reader};
+use crate::record::Sink;
 
 /// The records of one run, which can be read again and again: the path of a capture, or its bytes.
 ///
-/// For these two, any damage is an error, with the [`ReadError`] inside. A capture that is cut short is none.
+/// For these two, a file that is missing, foreign, damaged or over its [`Budget`] is an error, with the [`ReadError`]
+/// inside. A capture that is cut short is none.
+///
+/// ```
+/// use tracing_timeline::analysis::Tree;
+/// use tracing_timeline::capture::{ReadError, ReadErrorKind};
+///
+/// let error = Tree::read("these bytes are no capture".as_bytes()).unwrap_err();
+/// let cause = error.downcast::<ReadError>()?;
+/// assert!(matches!(cause.kind(), ReadErrorKind::Foreign(_)));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub trait Records {
     /// Gives `sink` every record from the start. Each call should give the same ones.
-    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()>;
-}
+    ///
+    /// The sink charges its memory to `budget`. Pass that to [`Reader::with_budget`], which stops when it is spent.
+    /// Records that ignore it have no limit.
+    ///
+    /// # Errors
+    ///
+    /// The first error of reading, or of `sink`.
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()>;
 
-impl Records for &Path {
-    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
-        read_all(Reader::open(self).map_err(invalid)?, sink)
+    /// A new budget for one reading: [`Budget::new`], unless the records are [`Trusted`].
+    fn budget(&self) -> Budget {
+        Budget::new()
     }
 }
 
+/// Records that may take any amount of memory: `Tree::read(Trusted("huge.timelinez"))`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trusted<R>(pub R);
+
+impl<R: Records> Records for Trusted<R> {
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+        self.0.replay(sink, budget)
+    }
+
+    fn budget(&self) -> Budget {
+        Budget::unlimited()
+    }
+}
+
+impl<R: Records + ?Sized> Records for &mut R {
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+        (**self).replay(sink, budget)
+    }
+
+    fn budget(&self) -> Budget {
+        (**self).budget()
+    }
+}
+
+macro_rules! paths {
+    ($($path:ty),*) => {$(
+        /// The path of a capture.
+        impl Records for $path {
+            fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+                read_all(Reader::open(self).map_err(invalid)?, sink, budget)
+            }
+        }
+    )*};
+}
+
+paths!(&Path, PathBuf, &PathBuf, &str, String, &String);
+
+/// The bytes of a capture.
 impl Records for &[u8] {
-    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
-        read_all(Reader::new(*self), sink)
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+        read_all(Reader::new(*self), sink, budget)
     }
 }
 
-fn read_all(mut reader: Reader<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
-    reader.try_for_each(|record| sink.write(record))?.map_err(invalid)
+fn read_all(reader: Reader<impl Read>, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+    reader.with_budget(budget).try_for_each(|record| sink.write(record))?.map_err(invalid)
 }
 
 fn invalid(error: ReadError) -> io::Error {
     match error.kind() {
-        crate::capture::ReadErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        ReadErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => io::Error::new(io::ErrorKind::InvalidData, error),
     }
-}
-
-/// One pass, for those who cannot fail.
-pub(crate) fn replay(records: &mut impl Records, take: impl FnMut(&Record<'_>)) -> io::Result<()> {
-    struct Each<F>(F);
-    impl<F: FnMut(&Record<'_>)> Sink for Each<F> {
-        fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-            (self.0)(record);
-            Ok(())
-        }
-    }
-    records.replay(&mut Each(take))
 }

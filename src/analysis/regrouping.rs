@@ -1,5 +1,6 @@
 //! The sections that calls end in, where a later field has moved them to another group.
 
+use super::Load;
 use crate::record::SectionId;
 
 const UNMOVED: u32 = u32::MAX;
@@ -12,6 +13,10 @@ pub(crate) struct Regrouping(Vec<u32>);
 impl Regrouping {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        Load::of(&self.0)
     }
 
     pub(crate) fn note(&mut self, number: usize, section: SectionId) {

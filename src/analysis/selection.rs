@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use foldhash::HashSet;
 
+use super::Records;
+use crate::capture::Budget;
 use crate::record::{CallId, CallMap, CounterId, Number, Parent, Process, Record, Sink, ThreadId, Timestamp};
 use crate::sink::Checkpoint;
 use crate::stats::Catalog;
@@ -14,15 +16,17 @@ const MOST_LAG: u64 = 10_000_000_000;
 
 /// Which part of a run to keep. By default, all of it.
 ///
-/// ```no_run
-/// use std::{path::Path, time::Duration};
+/// ```
+#[doc = include_str!("sample.md")]
+/// use std::time::Duration;
 /// use tracing_timeline::analysis::{Selection, Tree};
 ///
-/// let after_warm_up = Selection::default().with_since(Duration::from_secs(10));
-/// let tree = Tree::read(&mut after_warm_up.apply(Path::new("app.timelinez")))?;
-/// # Ok::<(), std::io::Error>(())
+/// let after_warm_up = Selection::default().with_since(Duration::from_millis(100));
+/// let tree = Tree::read(after_warm_up.apply("app.timelinez"))?;
+/// assert_eq!(tree.nodes()[0].lifetime, Duration::from_millis(180));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selection {
     since: Option<Duration>,
     until: Option<Duration>,
@@ -32,37 +36,41 @@ pub struct Selection {
 
 impl Selection {
     /// Cuts off what came before this time from the start of the run. A call that is open then begins then.
+    #[must_use]
     pub fn with_since(self, time: Duration) -> Self {
         Selection { since: Some(time), ..self }
     }
 
     /// Cuts off what came after this time from the start of the run. A call that is open then stays open.
+    #[must_use]
     pub fn with_until(self, time: Duration) -> Self {
         Selection { until: Some(time), ..self }
     }
 
     /// Keeps the calls that began on a thread with this id, or with this text in its name. It adds to earlier ones.
+    #[must_use]
     pub fn with_thread(mut self, thread: impl Into<String>) -> Self {
         self.threads.push(thread.into());
         self
     }
 
     /// Keeps the calls that begin with this text in `target::name[group]`, in any case, and all below them.
+    #[must_use]
     pub fn with_filter(self, text: impl Into<String>) -> Self {
         Selection { filter: text.into(), ..self }
     }
 
-    /// Whether it keeps everything.
-    pub fn is_all(&self) -> bool {
-        *self == Selection::default()
-    }
-
-    /// Puts it before a [`Sink`], or behind [`Records`](super::Records).
+    /// Puts it before a [`Sink`], or behind [`Records`].
     ///
     /// The stream stays well formed: a call whose parent is left out gets the nearest ancestor that is not. Stored
     /// statistics are left out, since they cover the whole run.
+    #[must_use]
     pub fn apply<T>(&self, inner: T) -> Selected<T> {
-        Selected { inner, is_all: self.is_all(), sieve: Sieve { selection: self.clone(), ..Sieve::default() } }
+        Selected {
+            inner,
+            is_all: *self == Selection::default(),
+            sieve: Sieve { selection: self.clone(), ..Sieve::default() },
+        }
     }
 }
 
@@ -90,15 +98,19 @@ impl<S: Sink> Sink for Selected<S> {
     }
 }
 
-impl<R: super::Records> super::Records for Selected<R> {
-    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+impl<R: Records> Records for Selected<R> {
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
         struct Borrowed<'a>(&'a mut dyn Sink);
         impl Sink for Borrowed<'_> {
             fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
                 self.0.write(record)
             }
         }
-        self.inner.replay(&mut self.sieve.selection.apply(Borrowed(sink)))
+        self.inner.replay(&mut self.sieve.selection.apply(Borrowed(sink)), budget)
+    }
+
+    fn budget(&self) -> Budget {
+        self.inner.budget()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Name;
-use crate::record::{Field, Fields, Process, Record, SectionId};
+use crate::record::{Fields, Process, Record, SectionId};
 use crate::stats::Catalog;
 
 /// The run that an answer is about, and how whole its timeline is.
@@ -23,7 +23,7 @@ pub struct Overview {
 
 impl Overview {
     /// What a reader must know before trusting an answer from this timeline, a sentence each.
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let loss = format!(
             "{} timeline records were lost, so calls are missing here, and their time counts for their callers. To \
              keep them, raise TRACING_TIMELINE_BUFFER_BUDGET or set TRACING_TIMELINE_LOSSLESS=1.",
@@ -96,7 +96,7 @@ impl Stream {
 
     /// Adds such fields to `list` as names and texts. A later value replaces an earlier one.
     pub(crate) fn list_fields(&self, bytes: &[u8], list: &mut Vec<(String, String)>) {
-        for (name, text) in self.fields(bytes).iter().map(|field| (field.name, text_of(field))) {
+        for (name, text) in self.fields(bytes).iter().map(|field| (field.name, field.text())) {
             match list.iter_mut().find(|(known, _)| known == name) {
                 Some((_, old)) => *old = text,
                 None => list.push((name.to_owned(), text)),
@@ -117,9 +117,4 @@ impl Stream {
             complete: self.complete,
         }
     }
-}
-
-/// A field's value, with `…` after one that was cut.
-pub(crate) fn text_of(field: Field<'_>) -> String {
-    format!("{}{}", field.value, if field.cut { "…" } else { "" })
 }

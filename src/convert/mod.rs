@@ -6,14 +6,23 @@
 //! | [`pprof`], [`folded`] | `go tool pprof`, and flame graph tools | the sums of each path |
 //! | [`html`] | any browser | a summary, in one page |
 //!
-//! ```no_run
-//! use std::{fs::File, path::Path};
+//! ```
+#![doc = include_str!("../analysis/sample.md")]
+//! use std::fs::File;
+//! use tracing_timeline::analysis::{Tree, Weight};
+//! use tracing_timeline::convert;
 //!
-//! tracing_timeline::convert::perfetto(&mut Path::new("app.timelinez"), File::create("app.pftrace")?)?;
-//! # Ok::<(), std::io::Error>(())
+//! convert::perfetto("app.timelinez", File::create("app.pftrace")?)?;
+//! convert::html("app.timelinez", File::create("app.html")?)?;
+//!
+//! let mut stacks = Vec::new();
+//! convert::folded(&Tree::read("app.timelinez")?, Weight::SelfTime, &mut stacks)?;
+//! assert_eq!(stacks, b"request;query 280000000\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Each has its own buffer. [`capture::Writer`](crate::capture::Writer) writes our own formats.
+//! Each has its own buffer, and fails with the first error of its [`Records`](crate::analysis::Records) or its writer.
+//! [`capture::Writer`](crate::capture::Writer) writes our own formats.
 
 mod page;
 mod profile;

@@ -21,12 +21,12 @@ pub(super) fn each_stack<F, const N: usize>(
     let (mut stack, mut nodes) = (Vec::new(), tree.nodes().iter());
     while let Some(node) = nodes.next() {
         stack.truncate(node.depth);
-        stack.push(frame(&node.name));
+        stack.push(frame(&node.section));
         take(&stack, values(node))?;
         if stack.len() + 2 == MOST_FRAMES {
             let mut sums = BTreeMap::<&Name, [u128; N]>::new();
             for node in nodes.by_ref().take(node.descendants) {
-                sums.entry(&node.name)
+                sums.entry(&node.section)
                     .or_insert([0; N])
                     .iter_mut()
                     .zip(values(node))

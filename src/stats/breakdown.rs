@@ -22,7 +22,7 @@ const SETTING: usize = 512;
 const COPIES: usize = 10;
 
 /// What the rows of a [`Breakdown`] are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Grouping {
     /// One for each event type.
@@ -39,8 +39,10 @@ pub struct BreakdownRow {
     pub event_type: EventType,
     /// Their tag or their span's label. `None` by [`Grouping::Type`].
     pub tag: Option<String>,
-    /// Their node and subgraph. `None` by [`Grouping::Type`], and for those beyond 131,072 rows.
-    pub place: Option<(i64, i64)>,
+    /// Their node. `None` by [`Grouping::Type`], and for those beyond 131,072 rows.
+    pub node: Option<i64>,
+    /// Their subgraph, if they have a node.
+    pub subgraph: Option<i64>,
     /// Their wall times.
     pub wall: Spread,
     /// Their wall time while no child was going on, so that nested calls do not count twice. A child that was never
@@ -56,12 +58,40 @@ pub struct BreakdownRow {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Reported {
-    /// A status, with its node and subgraph if it is an operator's.
-    Status(Status, Option<(i64, i64)>),
-    /// The delegate's and the interpreter's status at the end of a [run](EventType::RuntimeInstrumentation).
-    RunStatus(i64, i64),
+    /// A status.
+    #[non_exhaustive]
+    Status {
+        /// Its source and code.
+        status: Status,
+        /// The node, if it is an operator's.
+        node: Option<i64>,
+        /// The subgraph of that node.
+        subgraph: Option<i64>,
+    },
+    /// How a [run](EventType::RuntimeInstrumentation) has ended.
+    #[non_exhaustive]
+    RunStatus {
+        /// The delegate's status.
+        delegate: i64,
+        /// The interpreter's status.
+        interpreter: i64,
+    },
     /// Names and values, as text.
     Settings(Vec<(String, String)>),
+}
+
+/// One status or one set of settings, and how often it came.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReportedCount {
+    /// The tag of its events.
+    pub tag: String,
+    /// Their type.
+    pub event_type: EventType,
+    /// What they reported.
+    pub reported: Reported,
+    /// How many there were.
+    pub count: u64,
 }
 
 /// It is kept small, since a million calls can be open.
@@ -91,7 +121,14 @@ impl Open {
 
 /// The summary that TensorFlow Lite's users know, worked out from the timeline of one run.
 ///
-/// ```no_run
+/// ```
+/// # use tracing_timeline::profiler::{EventType, Profiler};
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # let (_layer, guard) = tracing_timeline::builder().with_file("app.timeline").build()?;
+/// # let time = std::time::Duration::from_micros(1);
+/// # guard.profiler().add_elapsed_event("CONV_2D", EventType::OperatorInvoke, time, 3, 0);
+/// # guard.finish()?;
 /// use tracing_timeline::capture::Reader;
 /// use tracing_timeline::record::EventMask;
 /// use tracing_timeline::stats::{Breakdown, Grouping};
@@ -100,10 +137,9 @@ impl Open {
 /// while let Some(record) = reader.read()? {
 ///     breakdown.add(&record);
 /// }
-/// for row in breakdown.rows(|event_type, _| EventMask::OPERATORS.contains(event_type)) {
-///     println!("{:?} {:?} {:.0}%", row.tag, row.wall.mean(), 100.0 * row.share);
-/// }
-/// # Ok::<(), tracing_timeline::capture::ReadError>(())
+/// let rows = breakdown.rows(|event_type, _| EventMask::OPERATORS.contains(event_type));
+/// assert_eq!((rows[0].tag.as_deref(), rows[0].node, rows[0].share), (Some("CONV_2D"), Some(3), 1.0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Default)]
 pub struct Breakdown {
@@ -151,6 +187,7 @@ impl Breakdown {
     }
 
     /// Charges its memory to the budget of the reader that feeds it, which then stops in time. By default it has no limit.
+    #[must_use]
     pub fn with_budget(self, budget: &Budget) -> Breakdown {
         Breakdown { shares: [budget.share(), budget.share()], ..self }
     }
@@ -217,7 +254,8 @@ impl Breakdown {
         }
         let callsite = &self.catalog.section(section)?.callsite;
         if callsite.event_type == EventType::RuntimeInstrumentation && has_new_meta {
-            self.report((callsite.name.clone(), callsite.event_type, Reported::RunStatus(meta[0], meta[1])), 1);
+            let status = Reported::RunStatus { delegate: meta[0], interpreter: meta[1] };
+            self.report((callsite.name.clone(), callsite.event_type, status), 1);
         }
         let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
         let place = (self.grouping? == Grouping::Tag && has_room).then_some(meta);
@@ -235,7 +273,8 @@ impl Breakdown {
         let reported = if EventMask::STATUSES.contains(callsite.event_type) {
             let [node, subgraph] = metadata(fields, [0; 2]);
             let status = number(fields, field::METRIC).unwrap_or(0) as u64;
-            Reported::Status(status.into(), (node != -1).then_some((node, subgraph)))
+            let (node, subgraph) = (node != -1).then_some((node, subgraph)).unzip();
+            Reported::Status { status: status.into(), node, subgraph }
         } else if EventMask::SETTINGS.contains(callsite.event_type) {
             let settings = fields.iter().filter(|field| ![field::TYPE, "message"].contains(&field.name));
             Reported::Settings(settings.map(|field| (field.name.to_owned(), field.text())).collect())
@@ -294,14 +333,18 @@ impl Breakdown {
         let row = |((event_type, tag, place), Sum { wall, own, .. }): (Key, Sum)| {
             so_far += own.as_nanos();
             let (share, cumulative_share) = (own.as_nanos() as f64 / total, so_far as f64 / total);
-            BreakdownRow { event_type, tag, place, wall, own, share, cumulative_share }
+            let (node, subgraph) = place.unzip();
+            BreakdownRow { event_type, tag, node, subgraph, wall, own, share, cumulative_share }
         };
         sums.into_iter().map(row).collect()
     }
 
-    /// Each different status and each different set of settings: its tag, its type, and how often it came.
-    pub fn reported(&self) -> impl Iterator<Item = (&str, EventType, &Reported, u64)> {
-        self.reported.iter().map(|((tag, event_type, reported), &count)| (tag.as_str(), *event_type, reported, count))
+    /// Each different status and each different set of settings, in the order of their tags.
+    pub fn reported(&self) -> impl Iterator<Item = ReportedCount> {
+        self.reported.iter().map(|(key, &count)| {
+            let (tag, event_type, reported) = key.clone();
+            ReportedCount { tag, event_type, reported, count }
+        })
     }
 
     /// How many statuses and settings came after there were 4,096 different ones.

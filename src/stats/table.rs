@@ -1,6 +1,7 @@
 //! A snapshot as a table for people.
 
-use std::collections::HashMap;
+mod labels;
+
 use std::fmt;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::text::{Escaped, Rate, Readable};
 use super::{SectionStats, Snapshot};
+use crate::record::Callsite;
 
 /// The first column is never made narrower than this to fit a width.
 const NARROWEST_LABEL: usize = 12;
@@ -16,6 +18,8 @@ const NARROWEST_LABEL: usize = 12;
 const ROOMY_LABEL: usize = 32;
 
 /// The sections of a [`Snapshot`], in its order, as aligned text.
+///
+/// It is for people: its columns and words may change in any release.
 ///
 /// ```
 /// # let (_layer, guard) = tracing_timeline::builder().build()?;
@@ -36,16 +40,19 @@ impl<'a> Table<'a> {
     }
 
     /// Shows only the sections that [match](SectionStats::matches) `text`. Shares stay those of the whole snapshot.
+    #[must_use]
     pub fn with_filter(self, text: &'a str) -> Self {
         Table { filter: text, ..self }
     }
 
     /// Shows only the first `rows` sections, and says how many there are besides.
+    #[must_use]
     pub fn with_top(self, rows: usize) -> Self {
         Table { top: rows, ..self }
     }
 
     /// Shortens long names so that the table fits this many columns, 140 by default.
+    #[must_use]
     pub fn with_width(self, columns: usize) -> Self {
         Table { width: columns, ..self }
     }
@@ -57,11 +64,15 @@ impl<'a> Table<'a> {
     }
 
     /// How many sections pass the filter but are beyond the top.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn left_out(&self) -> usize {
         self.sections().skip(self.top).count()
     }
 
     /// The text of each cell, headings first, with names at their full length.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn cells(&self) -> Vec<Vec<String>> {
         let sections: Vec<&SectionStats> = self.sections().take(self.top).collect();
         let total = self.snapshot.total_self_time().max(Duration::from_nanos(1));
@@ -89,8 +100,10 @@ impl<'a> Table<'a> {
         let shown = || columns.iter().filter(|&&(_, shown, _)| shown);
         let headings =
             ["section"].into_iter().chain(shown().map(|&(heading, ..)| heading)).map(str::to_owned).collect();
+        let places: Vec<_> = sections.iter().map(|section| (&section.callsite, section.group.as_ref())).collect();
+        let labels = Callsite::distinct_labels(&places).into_iter().map(|label| Escaped(label).to_string());
         let row = |(section, label)| [label].into_iter().chain(shown().map(|(.., cell)| cell(section))).collect();
-        [headings].into_iter().chain(sections.iter().copied().zip(distinct_labels(&sections)).map(row)).collect()
+        [headings].into_iter().chain(sections.iter().copied().zip(labels).map(row)).collect()
     }
 
     /// What a reader must know before trusting the figures, a sentence each.
@@ -129,6 +142,8 @@ impl<'a> Table<'a> {
     /// Lines up any cells as this table does its own: the first column to the left, the others to the right.
     ///
     /// To fit `width`, it first takes the spare spaces out, and then shortens the first column.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn align(mut cells: Vec<Vec<String>>, width: usize) -> String {
         let columns = cells.iter().map(Vec::len).max().unwrap_or(0);
         let widths = |cells: &[Vec<String>], from: usize, gap: u16| -> usize {
@@ -152,32 +167,6 @@ impl<'a> Table<'a> {
         }
         table.trim_fmt()
     }
-}
-
-/// Each section's label, with as much of its target, its type and its line as tells it from its namesakes.
-fn distinct_labels(sections: &[&SectionStats]) -> Vec<String> {
-    let qualified = |section: &SectionStats, step: usize| {
-        let (label, target) = (section.label(), &section.callsite.target);
-        let module = target.rsplit("::").next().unwrap_or(target);
-        let line = section.callsite.line.unwrap_or(0);
-        match step {
-            0 => label,
-            1 => format!("{module}::{label}"),
-            2 => format!("{target}::{label}"),
-            3 => format!("{label} ({})", section.callsite.event_type),
-            4 => format!("{label}:{line}"),
-            _ => format!("{target}::{label}:{line}"),
-        }
-    };
-    let mut uses = HashMap::<(usize, String), usize>::new();
-    for (section, step) in sections.iter().flat_map(|section| (0..5).map(move |step| (section, step))) {
-        *uses.entry((step, qualified(section, step))).or_default() += 1;
-    }
-    let label = |section: &&SectionStats| {
-        let step = (0..5).find(|&step| uses[&(step, qualified(section, step))] == 1).unwrap_or(5);
-        Escaped(qualified(section, step)).to_string()
-    };
-    sections.iter().map(label).collect()
 }
 
 /// Cuts the middle out, since names differ at either end.

@@ -1,16 +1,12 @@
 //! Times and users' text, made fit for a terminal.
+//!
+//! These are shared with the command, and no part of the API.
 
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-/// Shows a duration with three significant digits, in the unit that suits it.
-///
-/// ```
-/// use std::time::Duration;
-/// use tracing_timeline::stats::Readable;
-///
-/// assert_eq!(Readable(Duration::from_nanos(1_234_567)).to_string(), "1.23 ms");
-/// ```
+/// Shows a duration with three significant digits, in the unit that suits it: `1.23 ms`.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Readable(pub Duration);
 
@@ -35,6 +31,7 @@ fn three_digits(number: f64) -> String {
 }
 
 /// Shows a number of calls a second with three significant digits: `12.3k/s`, `3.00/min`.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate(pub f64);
 
@@ -55,12 +52,7 @@ fn rate(per_second: f64) -> String {
 }
 
 /// Shows text with its control characters escaped, so that it cannot break a line, or steer or reorder a terminal.
-///
-/// ```
-/// use tracing_timeline::stats::Escaped;
-///
-/// assert_eq!(Escaped("größe\n\x1b[2J").to_string(), r"größe\n\u{1b}[2J");
-/// ```
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Escaped<T>(pub T);
 
@@ -83,6 +75,11 @@ impl<T: fmt::Display> fmt::Display for Escaped<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn control_characters_are_escaped_and_letters_are_not() {
+        assert_eq!(Escaped("größe\n\x1b[2J").to_string(), r"größe\n\u{1b}[2J");
+    }
 
     #[test]
     fn times_and_rates_have_three_digits_at_every_edge() {

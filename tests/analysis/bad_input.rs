@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use tracing::info_span;
+use tracing_timeline::analysis::{Diff, DiffOptions, Tail, TailError, TailOptions};
+use tracing_timeline::capture::ReadError;
 
 use crate::support::{Way, ms};
 use crate::{Capture, capture_with, command, result, work};
@@ -127,5 +129,24 @@ fn help_has_examples_and_shells_have_completions() {
     }
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
         assert!(result(&mut command(&["completions", shell], &[])).1.contains("slowest"), "{shell}");
+    }
+}
+
+#[test]
+fn the_variable_that_lifts_the_budget_is_a_switch() {
+    let capture = blocks(Way::Subscriber);
+    let tree = |value| result(command(&["tree"], &[&capture.path]).env("TRACING_TIMELINE_READ_UNLIMITED", value));
+    assert_eq!(["Yes", "off", "", "2"].map(|value| tree(value).0), [0, 0, 0, 2]);
+    assert!(tree("2").2.contains("TRACING_TIMELINE_READ_UNLIMITED=2: write 1 or 0"));
+}
+
+#[test]
+fn the_readers_error_is_within_that_of_a_question() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("missing.timelinez");
+    let Err(TailError::Read(of_tail)) = Tail::read(&path, &TailOptions::default()) else { panic!("it was read") };
+    for error in [of_tail, Diff::read([&path], [&path], &DiffOptions::default()).unwrap_err()] {
+        assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
+        assert_eq!(error.downcast::<ReadError>().unwrap().path(), Some(&*path));
     }
 }

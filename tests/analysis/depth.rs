@@ -17,14 +17,14 @@ fn a_chain_of_100_000_calls() {
     });
     let path = capture.path.clone();
     let on_a_small_stack = std::thread::Builder::new().stack_size(1 << 20).spawn(move || {
-        let tree = Tree::read(&mut path.as_path()).unwrap();
+        let tree = Tree::read(&path).unwrap();
         assert_eq!(
             (tree.nodes().len(), tree.nodes()[DEPTH - 1].depth, tree.nodes()[0].figures.busy),
             (DEPTH, DEPTH - 1, ms(1))
         );
         let inverted = tree.inverted();
         assert_eq!((inverted.nodes()[0].figures.busy, inverted.warnings().len()), (ms(1), 1));
-        let worst = Tail::read(&mut path.as_path(), &TailOptions::default()).unwrap().worst.unwrap();
+        let worst = Tail::read(&path, &TailOptions::default()).unwrap().worst.unwrap();
         assert_eq!((worst.wall, worst.steps[23].calls_left_out), (ms(1), DEPTH as u64 - 24));
 
         let mut folded = Vec::new();
@@ -33,8 +33,8 @@ fn a_chain_of_100_000_calls() {
         let total: u64 = folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
         assert!(total == 1_000_000 && folded.ends_with(";f;(deeper);f 994900\n"));
         convert::pprof(&tree, std::io::sink()).unwrap();
-        convert::perfetto(&mut path.as_path(), std::io::sink()).unwrap();
-        convert::html(&mut path.as_path(), std::io::sink()).unwrap();
+        convert::perfetto(&path, std::io::sink()).unwrap();
+        convert::html(&path, std::io::sink()).unwrap();
     });
     on_a_small_stack.unwrap().join().unwrap();
     assert_eq!(figures(&capture.json(&["tree"])["nodes"][DEPTH - 1], &["depth", "parent"]), "99999 99998");
@@ -51,7 +51,7 @@ fn paths_beyond_the_limit_keep_their_time() {
         }
     }
     let capture = capture(|rig| fork(rig, info_span!("root"), 18));
-    let tree = Tree::read(&mut capture.path.as_path()).unwrap();
+    let tree = Tree::read(&capture.path).unwrap();
     let (calls, time) = tree
         .nodes()
         .iter()

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tracing::{Span, info_span};
 use tracing_timeline::analysis::{Change, Diff, DiffOptions, Records};
+use tracing_timeline::capture::Budget;
 use tracing_timeline::stats::{Replay, Run};
 
 use crate::support::{Rig, ms, ns};
@@ -30,7 +31,7 @@ fn noisy(noise: &mut Noise, drift: f64, factor: f64) -> Capture {
 
 fn replayed(capture: Capture) -> Run {
     let mut replay = Replay::new();
-    capture.path.as_path().replay(&mut replay).unwrap();
+    capture.path.as_path().replay(&mut replay, &Budget::new()).unwrap();
     replay.finish()
 }
 

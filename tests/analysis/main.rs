@@ -3,11 +3,24 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+/// Where the maker of hostile captures looks for its blocks.
+#[cfg(target_os = "linux")]
+#[path = "../capture/fuzzed"]
+mod fuzzed {
+    #[path = "."]
+    pub mod checks {
+        pub mod blocks;
+    }
+}
+
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod budget;
 mod depth;
 mod diff;
 mod hostile;
 mod profiles;
+mod promise;
 mod selection;
 mod sets;
 mod tail;
@@ -77,7 +90,8 @@ impl Capture {
 
 /// The values of these keys, with times in milliseconds.
 fn figures(object: &Value, keys: &[&str]) -> String {
-    let figure = |key: &&str| match object.get(key).unwrap_or_else(|| panic!("no {key} in {object}")) {
+    let figure = |key: &&str| match object.pointer(&format!("/{key}")).unwrap_or_else(|| panic!("no {key} in {object}"))
+    {
         Value::String(text) => text.clone(),
         Value::Number(nanos) if key.ends_with("_ns") => (nanos.as_f64().unwrap() / MS as f64).to_string(),
         other => other.to_string(),

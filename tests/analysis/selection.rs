@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use tracing::{info, info_span};
 use tracing_timeline::analysis::{Records, Selection, Tree};
+use tracing_timeline::capture::Budget;
 use tracing_timeline::profiler::{EventType, Profiler};
 use tracing_timeline::record::{Record, Sink};
 
@@ -10,7 +11,7 @@ use crate::support::{Actor, ms, timeline};
 use crate::tree::{random_program, random_steps};
 use crate::{Capture, capture, command, result, work};
 
-const KEYS: [&str; 4] = ["calls", "open", "wall_ns", "self_ns"];
+const KEYS: [&str; 4] = ["calls", "open", "lifetime_ns", "self_ns"];
 
 /// `main` lasts 100 ms. In it are ten steps of 10 ms, whose last 4 ms a job on another thread takes.
 fn steps() -> Capture {
@@ -47,7 +48,7 @@ fn a_window_cuts_the_calls_at_its_ends() {
 struct SamplesFirst(Capture);
 
 impl Records for SamplesFirst {
-    fn replay(&mut self, sink: &mut dyn Sink) -> std::io::Result<()> {
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> std::io::Result<()> {
         struct Half<'a>(&'a mut dyn Sink, bool);
         impl Sink for Half<'_> {
             fn write(&mut self, record: &Record<'_>) -> std::io::Result<()> {
@@ -55,7 +56,7 @@ impl Records for SamplesFirst {
                 if is_first == self.1 { self.0.write(record) } else { Ok(()) }
             }
         }
-        [true, false].into_iter().try_for_each(|first| self.0.path.as_path().replay(&mut Half(sink, first)))
+        [true, false].into_iter().try_for_each(|first| self.0.path.as_path().replay(&mut Half(sink, first), budget))
     }
 }
 
@@ -87,14 +88,14 @@ fn a_parent_that_ended_before_the_window_is_not_lost() {
         rig.work(ms(15));
         profiler.end_event(late);
     });
-    assert_eq!(capture.tree(&[], &["wall_ns"]), ["outer 5", "  late 20"]);
-    assert_eq!(capture.tree(&["--since", "10ms"], &["wall_ns"]), ["late 10"]);
+    assert_eq!(capture.tree(&[], &["lifetime_ns"]), ["outer 5", "  late 20"]);
+    assert_eq!(capture.tree(&["--since", "10ms"], &["lifetime_ns"]), ["late 10"]);
 }
 
 #[test]
 fn a_thread_is_chosen_by_name_or_id() {
     let capture = steps();
-    let id = capture.json(&["tail", "--section", "job"])["worst"]["calls"][0]["thread"].to_string();
+    let id = capture.json(&["tail", "--section", "job"])["worst"]["steps"][0]["thread"].to_string();
     for thread in ["ACT", &id] {
         assert_eq!(capture.tree(&["--thread", thread], &KEYS), ["job 10 0 40 40"]);
     }
@@ -148,7 +149,7 @@ proptest! {
     fn the_self_times_before_and_after_a_moment_add_up(steps in random_steps(), millis in 0u64..60) {
         let capture = capture(|rig| random_program(rig, &steps));
         let total = |selection: Selection| {
-            let tree = Tree::read(&mut selection.apply(capture.path.as_path())).unwrap();
+            let tree = Tree::read(selection.apply(&capture.path)).unwrap();
             tree.nodes().iter().map(|node| node.figures.self_time).sum::<std::time::Duration>()
         };
         let all = Selection::default;

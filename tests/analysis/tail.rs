@@ -74,7 +74,7 @@ fn more_calls_of_one_child() {
     let (causes, summary) = findings(&capture);
     assert_eq!(causes, ["query self 40"]);
     assert!(summary.ends_with("all of that is work in `query`, with 42 calls instead of 2."), "{summary}");
-    let worst = &capture.json(&["tail"])["worst"]["calls"];
+    let worst = &capture.json(&["tail"])["worst"]["steps"];
     assert_eq!((worst.as_array().unwrap().len(), worst[0]["calls_left_out"].as_u64()), (24, Some(19)));
 }
 
@@ -220,7 +220,7 @@ fn fields_that_have_nothing_to_do_with_speed_are_not_named() {
                 work(rig, info_span!("request", a, b, c, parity = id % 2), if noise.next() < 0.05 { 50 } else { 5 });
             }
         });
-        let tail = Tail::read(&mut capture.path.as_path(), &TailOptions::default()).unwrap();
+        let tail = Tail::read(&capture.path, &TailOptions::default()).unwrap();
         assert_eq!((tail.causes.len(), tail.slow.calls, tail.fields), (1, 6, Vec::new()), "seed {seed}");
     }
 }
@@ -303,7 +303,7 @@ proptest! {
     fn the_critical_path_is_as_long_as_the_call(steps in random_steps()) {
         let capture = capture(|rig| drop(info_span!("root").in_scope(|| random_program(rig, &steps))));
         for name in ["root", "a", "b"] {
-            let tail = Tail::read(&mut capture.path.as_path(), &TailOptions::default().with_section(name));
+            let tail = Tail::read(&capture.path, &TailOptions::default().with_section(name));
             if let Some(worst) = tail.ok().and_then(|tail| tail.worst) {
                 let path: std::time::Duration = worst.steps.iter().map(|step| step.critical + step.critical_left_out).sum();
                 prop_assert_eq!(path, worst.wall);

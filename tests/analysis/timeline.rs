@@ -24,7 +24,7 @@ struct Slice {
 
 fn events(capture: &Capture) -> Vec<Value> {
     let mut bytes = Vec::new();
-    tracing_timeline::convert::chrome(&mut capture.path.as_path(), &mut bytes).unwrap();
+    tracing_timeline::convert::chrome(&capture.path, &mut bytes).unwrap();
     serde_json::from_value(serde_json::from_slice::<Value>(&bytes).unwrap()["traceEvents"].take()).unwrap()
 }
 
@@ -187,9 +187,9 @@ proptest! {
     #[test]
     fn every_call_is_one_slice_of_its_true_length(steps in random_steps()) {
         let capture = capture(|rig| random_program(rig, &steps));
-        let (slices, tree) = (slices(&capture), Tree::read(&mut capture.path.as_path()).unwrap().inverted());
+        let (slices, tree) = (slices(&capture), Tree::read(&capture.path).unwrap().inverted());
         for node in tree.nodes().iter().filter(|node| node.depth == 0) {
-            let named = || slices.iter().filter(|slice| slice.name == node.name.as_str());
+            let named = || slices.iter().filter(|slice| slice.name == node.section.as_str());
             let walls: Vec<u64> = named().filter_map(|slice| Some(slice.end? - slice.start)).collect();
             let (figures, sum) = (&node.figures, u128::from(walls.iter().sum::<u64>()));
             prop_assert_eq!((named().count() as u64, walls.len() as u64, sum), (figures.calls() + figures.open, figures.calls(), figures.wall.sum().as_nanos()));

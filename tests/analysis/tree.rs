@@ -9,7 +9,7 @@ use tracing_timeline::stats::Replay;
 use crate::support::{Actor, Rig, Way, enter, exit, ms};
 use crate::{Capture, capture, capture_with, poll, work};
 
-const TIMES: [&str; 5] = ["calls", "wall_ns", "busy_ns", "self_ns", "idle_ns"];
+const TIMES: [&str; 5] = ["calls", "lifetime_ns", "busy_ns", "self_ns", "idle_ns"];
 
 /// ```text
 /// request   [==========          =====]   twice
@@ -53,7 +53,7 @@ fn each_path_has_its_own_figures() {
 #[test]
 fn inverted_it_says_who_causes_a_sections_time() {
     assert_eq!(
-        service(Way::Layer).tree(&["--invert"], &["calls", "self_ns", "max_ns"]),
+        service(Way::Layer).tree(&["--invert"], &["calls", "self_ns", "wall/max_ns"]),
         [
             "request 2 20 25",
             "read 4 8 3",
@@ -88,7 +88,7 @@ fn children_that_run_at_once_count_once_against_their_parent() {
         rig.work(ms(10));
     });
     assert_eq!(
-        capture.tree(&[], &["wall_ns", "within_parent_ns", "outside_children_ns"]),
+        capture.tree(&[], &["lifetime_ns", "within_parent_ns", "outside_children_ns"]),
         ["parent 100 0 10", "  child 640 80 640", "  other 30 30 30"]
     );
     assert!(capture.text(&["tree"]).contains("640 ms  80.0%"));
@@ -110,7 +110,7 @@ fn what_outlives_its_parent_does_not_count_against_it() {
         });
     });
     assert_eq!(
-        capture.tree(&[], &["wall_ns", "within_parent_ns"]),
+        capture.tree(&[], &["lifetime_ns", "within_parent_ns"]),
         ["main 100 0", "  request 10 10", "    task 174 4"]
     );
 }
@@ -149,7 +149,7 @@ fn an_open_call_has_its_time_so_far() {
         main
     });
     assert_eq!(
-        capture.tree(&[], &["calls", "open", "wall_ns", "self_ns", "share"]),
+        capture.tree(&[], &["calls", "open", "lifetime_ns", "self_ns", "share"]),
         ["main 0 1 12 9 null", "  step 1 0 3 3 0.25"]
     );
 }
@@ -170,7 +170,7 @@ fn calls_made_by_hand_need_not_nest() {
     let nodes = capture.json(&["tree"]);
     let nodes = nodes["nodes"].as_array().unwrap();
     assert!(nodes.iter().all(|node| node["share"].as_f64().is_none_or(|share| share <= 1.0)), "{nodes:?}");
-    let mut found = capture.tree(&[], &["calls", "wall_ns"]);
+    let mut found = capture.tree(&[], &["calls", "lifetime_ns"]);
     found.sort_by_key(|line| line.trim().to_owned());
     assert_eq!(found.iter().map(|line| line.trim()).collect::<Vec<_>>(), ["gpu 1 50", "late 1 16", "outer 1 10"]);
 }
@@ -219,13 +219,14 @@ proptest! {
     #[test]
     fn the_paths_of_a_section_add_up_to_its_statistics(steps in random_steps()) {
         use tracing_timeline::analysis::Records;
+        use tracing_timeline::capture::Budget;
         let capture = capture(|rig| random_program(rig, &steps));
-        let (tree, mut replay) = (Tree::read(&mut capture.path.as_path()).unwrap(), Replay::new());
-        capture.path.as_path().replay(&mut replay).unwrap();
+        let (tree, mut replay) = (Tree::read(&capture.path).unwrap(), Replay::new());
+        capture.path.as_path().replay(&mut replay, &Budget::new()).unwrap();
         prop_assert!(tree.nodes().iter().all(|node| node.share.is_none_or(|share| share <= 1.0)));
         let (inverted, run) = (tree.inverted(), replay.finish());
         for section in &run.snapshot().sections {
-            let ours = &inverted.nodes().iter().find(|node| node.depth == 0 && node.name.as_str() == section.name()).unwrap().figures;
+            let ours = &inverted.nodes().iter().find(|node| node.depth == 0 && node.section.as_str() == section.name()).unwrap().figures;
             let [ours, theirs] = [ours, &section.figures].map(|of| (of.open, of.self_time, of.idle, of.wall.sum(), of.wall.buckets().collect::<Vec<_>>()));
             prop_assert_eq!(ours, theirs);
         }

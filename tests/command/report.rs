@@ -64,8 +64,8 @@ fn json_has_the_fixed_names() {
         assert_eq!(busy.unwrap()["value"], outcome.live.total_self_time().as_micros() as u64);
         let line = outcome.live.section("load").unwrap().callsite.line;
         let load = json!({
-            "name": "load", "target": "app::db", "file": file!(), "line": line, "level": "INFO", "group": null,
-            "overflow": false, "calls": 3, "open": 0, "errors": 0, "stray_exits": 0,
+            "section": "load", "name": "load", "target": "app::db", "file": file!(), "line": line, "level": "INFO",
+            "group": null, "overflow": false, "calls": 3, "open": 0, "errors": 0, "stray_exits": 0,
             "busy_ns": 90_000_000, "self_ns": 90_000_000, "child_ns": 0, "idle_ns": 0,
             "event_type": "default", "last_start_ns": 36_000_000, "rate_per_s": report["sections"][0]["rate_per_s"],
             "wall": {"count": 3, "sum_ns": 90_000_000, "min_ns": 10_000_000, "mean_ns": 30_000_000, "p50_ns": 19_988_479,
@@ -228,4 +228,22 @@ fn loss_is_shown() {
     assert!(out.contains("2 timeline records were lost") && out.contains("count the lost calls too"), "{out}");
     let report = json(&[], &[&outcome.path]);
     assert_eq!((&report["lost_records"], &report["sections"][0]["calls"]), (&json!(2), &json!(1)));
+}
+
+#[test]
+fn a_name_in_a_table_names_its_section_and_wide_text_fits_the_screen() {
+    use tracing_timeline::profiler::{EventType, Profiler};
+
+    let outcome = capture(Way::Layer, |rig| {
+        for event_type in [EventType::OperatorInvoke, EventType::DelegateOperatorInvoke] {
+            rig.guard.profiler().add_elapsed_event("conv", event_type, ms(0), 0, 0);
+        }
+        info_span!("open", text = "日".repeat(100))
+    });
+    let (name, table) = ("conv (operator_invoke)", stdout(&["report"], &[&outcome.path]));
+    assert!(table.contains(name) && stdout(&["tree"], &[&outcome.path]).contains(name), "{table}");
+    assert_eq!(names(&json(&["--section", name], &[&outcome.path])), ["conv"]);
+    assert!(stdout(&["tail", "--section", name], &[&outcome.path]).contains("`conv (operator_invoke)` has 1,"));
+    let open = table.lines().find(|line| line.contains('日')).unwrap();
+    assert!((119..=120).contains(&unicode_width::UnicodeWidthStr::width(open)), "{open}");
 }

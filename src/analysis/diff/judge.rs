@@ -26,7 +26,7 @@ pub(super) struct Judge<'a> {
 type Sides<'a> = [Vec<&'a Figures>; 2];
 
 impl Judge<'_> {
-    pub(super) fn compare(&self, name: Name, sides: &Sides<'_>) -> Comparison {
+    pub(super) fn compare(&self, section: Name, sides: &Sides<'_>) -> Comparison {
         let is_usual = |side: usize| 2 * sides[side].len() > self.runs[side];
         let (change, measure) = match sides {
             [base, _] if base.is_empty() => {
@@ -40,7 +40,7 @@ impl Judge<'_> {
             }
         };
         let [base, new] = sides.each_ref().map(|runs| side(runs, measure));
-        Comparison { name, change, calls_changed: base.and(new).is_some() && self.calls(sides), measure, base, new }
+        Comparison { section, change, calls_changed: base.and(new).is_some() && self.calls(sides), measure, base, new }
     }
 
     fn time(&self, sides: &Sides<'_>, measure: Measure) -> Change {
@@ -112,8 +112,8 @@ fn side(runs: &[&Figures], measure: Measure) -> Option<Side> {
     (!runs.is_empty()).then(|| Side {
         runs: runs.len(),
         calls: median(&each(runs, |figures| figures.calls() as f64)),
-        time: nanos(&times),
+        wall: nanos(&times),
         spread: (runs.len() > 1).then(|| deviation(&times) / median(&times).max(1.0)),
-        self_time: nanos(&each(runs, |figures| figures.self_time.as_nanos() as f64 / figures.calls() as f64)),
+        mean_self_time: nanos(&each(runs, |figures| figures.self_time.as_nanos() as f64 / figures.calls() as f64)),
     })
 }

@@ -4,13 +4,14 @@ mod chance;
 mod judge;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use judge::Judge;
 
-use super::Name;
+use super::{Name, Records};
 use crate::record::{Callsite, Figures, Group};
-use crate::stats::{Report, Run, Snapshot, Source};
+use crate::stats::{Replay, Report, Run, Snapshot, Source};
 
 /// With fewer runs than this on both sides, their spread says too little.
 const ENOUGH_RUNS: usize = 3;
@@ -31,16 +32,19 @@ impl Default for DiffOptions {
 
 impl DiffOptions {
     /// The smallest change that counts, in percent: 10 by default.
+    #[must_use]
     pub fn with_threshold(self, percent: f64) -> Self {
         DiffOptions { threshold: percent.max(0.0) / 100.0, ..self }
     }
 
     /// The smallest change of one call's time that counts: 1 µs by default.
+    #[must_use]
     pub fn with_floor(self, floor: Duration) -> Self {
         DiffOptions { floor, ..self }
     }
 
     /// Compares only the sections with this text in `target::name[group]`, in any case.
+    #[must_use]
     pub fn with_filter(self, text: impl Into<String>) -> Self {
         DiffOptions { filter: text.into(), ..self }
     }
@@ -52,15 +56,16 @@ impl DiffOptions {
 /// with an allowance for the number of sections.
 ///
 /// ```
+#[doc = include_str!("../sample.md")]
 /// use tracing_timeline::analysis::{Change, Diff, DiffOptions};
-/// use tracing_timeline::stats::Run;
 ///
-/// fn check(base: Vec<Run>, new: Vec<Run>) {
-///     let diff = Diff::new(base, new, &DiffOptions::default());
-///     for section in diff.sections.iter().filter(|section| section.change == Change::Slower) {
-///         println!("{} is slower", section.name);
-///     }
+/// // Five runs of each side would find smaller changes.
+/// let diff = Diff::read(["app.timelinez"], ["new.timelinez"], &DiffOptions::default())?;
+/// for slower in diff.sections.iter().filter(|it| it.change == Change::Slower) {
+///     println!("{} is slower", slower.section);
 /// }
+/// assert!(diff.has_regression());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -75,7 +80,7 @@ pub struct Diff {
 }
 
 /// What became of a section.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Change {
     /// Its calls take longer: a regression.
@@ -93,7 +98,7 @@ pub enum Change {
 }
 
 /// A figure of a run's calls. The median ignores a few stray calls, and the mean notices a change in only some.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Measure {
     /// The median wall time.
@@ -107,7 +112,7 @@ pub enum Measure {
 #[non_exhaustive]
 pub struct Comparison {
     /// The section, at its place in the new runs if they have it.
-    pub name: Name,
+    pub section: Name,
     /// What became of its time.
     pub change: Change,
     /// Whether its number of calls in a run has changed. That alone is no regression.
@@ -129,22 +134,42 @@ pub struct Side {
     /// Its calls in a run.
     pub calls: f64,
     /// The wall time of a call, by the comparison's [`Measure`].
-    pub time: Duration,
+    pub wall: Duration,
     /// The standard deviation of that between runs, as a part of it. It takes two runs.
     pub spread: Option<f64>,
     /// The mean self time of a call, which tells a section that changed from one whose children did.
-    pub self_time: Duration,
+    pub mean_self_time: Duration,
 }
 
 impl Comparison {
-    /// The new time over the base time.
+    /// The new wall time over that of the base, if both sides have the section.
     pub fn ratio(&self) -> Option<f64> {
-        Some(self.new?.time.as_nanos().max(1) as f64 / self.base?.time.as_nanos().max(1) as f64)
+        Some(self.new?.wall.as_nanos().max(1) as f64 / self.base?.wall.as_nanos().max(1) as f64)
     }
 }
 
 impl Diff {
-    /// Compares the runs. Of several captures of one run on one side, only the most complete counts.
+    /// Reads each side's captures once, and compares their runs.
+    ///
+    /// # Errors
+    ///
+    /// The first error of any of the [`Records`].
+    pub fn read(
+        base: impl IntoIterator<Item = impl Records>,
+        new: impl IntoIterator<Item = impl Records>,
+        options: &DiffOptions,
+    ) -> io::Result<Diff> {
+        fn run(mut records: impl Records) -> io::Result<Run> {
+            let budget = records.budget();
+            let mut replay = Replay::new().with_budget(&budget);
+            records.replay(&mut replay, &budget).map(|()| replay.finish())
+        }
+        let base: Vec<Run> = base.into_iter().map(run).collect::<io::Result<_>>()?;
+        let new: Vec<Run> = new.into_iter().map(run).collect::<io::Result<_>>()?;
+        Ok(Diff::new(base, new, options))
+    }
+
+    /// Compares runs that have been read. Of several captures of one run on one side, only the most complete counts.
     pub fn new(base: impl IntoIterator<Item = Run>, new: impl IntoIterator<Item = Run>, options: &DiffOptions) -> Diff {
         let (base, new) = (Report::new(base).runs, Report::new(new).runs);
         // The new runs come first, so that sections are known by their new lines.

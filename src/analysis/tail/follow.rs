@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Target;
-use crate::analysis::{PerThread, Stream};
+use crate::analysis::{Load, Stack, Stacks, Stream};
 use crate::record::{CallId, CallMap, EventId, Fields, Parent, Record, SectionId, ThreadId};
 
 /// For all open calls together. Beyond it, their further children are not followed.
@@ -12,6 +12,8 @@ const MOST_BYTES: usize = 96 << 20;
 const MOST_FIELD_BYTES: usize = 1 << 20;
 /// Of one call with its descendants. Beyond it, only the first of each kind is kept.
 const MOST_EVENTS: usize = 1000;
+/// The least that the lists of an episode take.
+const SMALLEST_LISTS: usize = 4 * (size_of::<Part>() + size_of::<Work>());
 /// The end of a part that has not ended.
 pub(super) const OPEN: u64 = u64::MAX;
 
@@ -71,19 +73,13 @@ struct Place {
 }
 
 #[derive(Default)]
-struct Stack {
-    frames: Vec<Place>,
-    top_since: u64,
-}
-
-#[derive(Default)]
 pub(super) struct Follower {
     pub(super) stream: Stream,
     pub(super) calls_not_followed: u64,
     /// `None` for a call within an episode that there was no room for.
     places: CallMap<Option<Place>>,
     episodes: Episodes,
-    stacks: PerThread<Stack>,
+    stacks: Stacks<Place>,
 }
 
 #[derive(Default)]
@@ -132,9 +128,14 @@ impl Follower {
                 (Some(place), None) => self.episodes.give(place, fields),
                 (None, _) => {}
             },
-            Record::ThreadEnd { thread, .. } => drop(self.stacks.remove(thread)),
+            Record::ThreadEnd { thread, .. } => self.stacks.remove(thread),
             _ => {}
         }
+    }
+
+    pub(super) fn load(&mut self) -> Load {
+        let Episodes { all, size, .. } = &self.episodes;
+        self.stacks.load() + Load::of(all) + all.len() * SMALLEST_LISTS + *size + self.places.bytes()
     }
 
     fn place(&mut self, call: CallId) -> Option<Place> {
@@ -168,14 +169,14 @@ impl Follower {
 
     fn exit(&mut self, place: Place, thread: ThreadId, time: u64) {
         let stack = self.stacks.get(thread);
-        if let Some(position) = stack.frames.iter().rposition(|&frame| frame == place) {
+        if let Some(position) = stack.find(|&frame| frame == place) {
             stack.charge_top(&mut self.episodes, time);
             stack.frames.remove(position);
         }
     }
 }
 
-impl Stack {
+impl Stack<Place> {
     #[inline]
     fn charge_top(&mut self, episodes: &mut Episodes, end: u64) {
         let start = std::mem::replace(&mut self.top_since, end);

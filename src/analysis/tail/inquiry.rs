@@ -1,5 +1,6 @@
 //! Sorts the calls of a section into slow and typical ones, and compares them.
 
+use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use super::follow::{Episode, Follower};
 use super::markers::Markers;
 use super::path::Walker;
 use super::{Cause, CauseKind, Cohort, FEWEST_CALLS, Tail, TailOptions, Target, Verdict, Waterfall};
-use crate::analysis::{Name, Stream, Tree};
+use crate::analysis::{Load, Name, Pass, Stream, Tree};
 use crate::record::{Distribution, Record, long_duration};
 
 /// How many of the slow calls, and of the others, have their fields counted.
@@ -65,16 +66,23 @@ struct SectionSums {
     time: [u128; 2],
 }
 
+impl Pass for Inquiry {
+    #[inline]
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.follower.add(record, &self.target, |episode, stream| self.tally.add(episode, stream, &self.target));
+        Ok(())
+    }
+
+    fn load(&mut self) -> Load {
+        self.follower.load() + self.tally.markers.bytes
+    }
+}
+
 impl Inquiry {
     pub(crate) fn new(tree: &Tree, target: Target, options: &TailOptions) -> Inquiry {
         let wall = target.wall(tree);
-        let tally = Tally { bounds: Bounds::new(&wall, options.percent), wall, ..Tally::default() };
+        let tally = Tally { bounds: Bounds::new(&wall, options.slowest), wall, ..Tally::default() };
         Inquiry { target, follower: Follower::default(), tally }
-    }
-
-    #[inline]
-    pub(crate) fn add(&mut self, record: &Record<'_>) {
-        self.follower.add(record, &self.target, |episode, stream| self.tally.add(episode, stream, &self.target));
     }
 
     pub(crate) fn finish(self) -> Tail {

@@ -16,6 +16,8 @@ const LONGEST_VALUE: usize = 200;
 /// The chance of naming anything where values have nothing to do with speed.
 const FALSE_ALARMS: f64 = 0.005;
 const MOST_NAMED: usize = 10;
+/// What a mark takes besides its text, in a table that doubles.
+const MARK: usize = 192;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Mark {
@@ -28,6 +30,8 @@ enum Mark {
 pub(super) struct Markers {
     calls: [u64; 2],
     counts: HashMap<(SectionId, Mark), [u64; 2]>,
+    /// The memory of `counts`.
+    pub(super) bytes: usize,
 }
 
 impl Markers {
@@ -52,7 +56,13 @@ impl Markers {
         }
         let side = usize::from(!is_slow);
         self.calls[side] += 1;
-        marks.into_iter().for_each(|mark| self.counts.entry(mark).or_default()[side] += 1);
+        for mark in marks {
+            let counts = self.counts.entry(mark).or_insert_with_key(|(_, mark)| {
+                self.bytes += MARK + if let Mark::Field(name, value) = mark { name.len() + value.len() } else { 0 };
+                [0; 2]
+            });
+            counts[side] += 1;
+        }
     }
 
     /// The fields, and the events.
@@ -79,10 +89,10 @@ impl Markers {
         let mut found = [Vec::<Marker>::new(), Vec::new()];
         for (section, mark, slow_share, other_share) in telling {
             let (list, (name, value)) = match mark {
-                Mark::Field(name, value) => (&mut found[0], (name, value)),
+                Mark::Field(name, value) => (&mut found[0], (name, Some(value))),
                 Mark::Event(site) => {
                     let Some(site) = stream.catalog.event(site) else { continue };
-                    (&mut found[1], (site.callsite.name.clone(), String::new()))
+                    (&mut found[1], (site.callsite.name.clone(), None))
                 }
             };
             // A value that is handed down to children is one finding.

@@ -15,7 +15,7 @@ pub(crate) use inquiry::Inquiry;
 pub(crate) use target::Target;
 pub use waterfall::{Step, StepEvent, Waterfall};
 
-use super::{Name, Overview, Records, Tree, replay};
+use super::{Name, Overview, Pass, Records, Tree};
 use crate::record::Distribution;
 
 /// With fewer calls there are no typical ones to speak of.
@@ -25,12 +25,12 @@ const FEWEST_CALLS: u64 = 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct TailOptions {
     section: Option<String>,
-    percent: f64,
+    slowest: f64,
 }
 
 impl Default for TailOptions {
     fn default() -> Self {
-        TailOptions { section: None, percent: 1.0 }
+        TailOptions { section: None, slowest: 1.0 }
     }
 }
 
@@ -39,13 +39,15 @@ impl TailOptions {
     ///
     /// By default it is the root section with the most wall time, among those with enough calls. A root with few calls
     /// that each hold many others, such as `main`, is looked through.
+    #[must_use]
     pub fn with_section(self, name: impl Into<String>) -> Self {
         TailOptions { section: Some(name.into()), ..self }
     }
 
     /// How many of the calls count as slow, in percent: 1 by default, at most 25, and at least one call.
-    pub fn with_percent(self, percent: f64) -> Self {
-        TailOptions { percent, ..self }
+    #[must_use]
+    pub fn with_slowest(self, percent: f64) -> Self {
+        TailOptions { slowest: percent, ..self }
     }
 }
 
@@ -53,7 +55,7 @@ impl TailOptions {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TailError {
-    /// The records cannot be read.
+    /// The [`Records`] cannot be read.
     #[error(transparent)]
     Read(#[from] io::Error),
     /// No section has this name.
@@ -71,7 +73,7 @@ pub enum TailError {
 ///
 /// Each call's wall time is shared out along its critical path: the chain of descendants that it was waiting for. Of
 /// children that run at once, only the one that held it up counts. Where a section recurses, the outermost call is
-/// the call.
+/// the call. The [module](super) has an example.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Tail {
@@ -100,7 +102,7 @@ pub struct Tail {
 }
 
 /// What a [`Tail`] found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
     /// The slow calls stand apart, and have [`causes`](Tail::causes).
@@ -112,7 +114,7 @@ pub enum Verdict {
 }
 
 /// The slow calls, or the typical ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Cohort {
     /// How many there are.
@@ -143,7 +145,8 @@ pub struct Cause {
 }
 
 /// What a call does with its time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum CauseKind {
     /// A thread is in it and in no child: it computes, or blocks.
     SelfTime,
@@ -159,8 +162,8 @@ pub struct Marker {
     pub section: Name,
     /// The name of the field or the event.
     pub name: String,
-    /// The field's value as text. Empty for an event.
-    pub value: String,
+    /// The field's value as text. An event has none.
+    pub value: Option<String>,
     /// The part of the slow calls that have it, from 0 to 1.
     pub slow_share: f64,
     /// The part of all other calls that have it.
@@ -170,16 +173,20 @@ pub struct Marker {
 impl Tail {
     /// Reads the records once to find what is slow and what is typical, and once more to compare them. It takes a
     /// third pass if a later field has moved a call to another group.
-    pub fn read(records: &mut impl Records, options: &TailOptions) -> Result<Tail, TailError> {
-        let tree = Tree::read(records)?;
+    ///
+    /// # Errors
+    ///
+    /// If the records cannot be read, or have no section of the name that was asked for. Too few calls are a
+    /// [`Verdict`].
+    pub fn read(mut records: impl Records, options: &TailOptions) -> Result<Tail, TailError> {
+        let tree = Tree::read(&mut records)?;
         let target = match &options.section {
             Some(name) => Target::named(&tree, name)?,
             None => Target::main_roots(&tree).into_iter().next().unwrap_or_default(),
         };
-        let mut inquiry = Inquiry::new(&tree, target, options);
+        let inquiry = Inquiry::new(&tree, target, options);
         drop(tree);
-        replay(records, |record| inquiry.add(record))?;
-        Ok(inquiry.finish())
+        Ok(inquiry.read(&mut records)?.finish())
     }
 
     /// How much longer a slow call takes than a typical one, on average.

@@ -32,12 +32,8 @@ impl Target {
     }
 
     pub(super) fn named(tree: &Tree, name: &str) -> Result<Target, TailError> {
-        let (sections, names, ending) = (&tree.stream.catalog.sections, tree.stream.names(), format!("::{name}"));
-        let meant = sections.iter().map(|section| {
-            let (callsite, label) = (&section.callsite, section.callsite.label(section.group.as_ref()));
-            let forms = [callsite.name.clone(), format!("{label}:{}", callsite.line.unwrap_or(0)), label];
-            forms.iter().any(|form| format!("::{}::{form}", callsite.target).ends_with(&ending))
-        });
+        let (sections, names) = (&tree.stream.catalog.sections, tree.stream.names());
+        let meant = sections.iter().map(|section| section.callsite.is_named(section.group.as_ref(), name));
         let meant: Vec<bool> = meant.collect();
         if let Some(first) = meant.iter().position(|&meant| meant) {
             return Ok(Target::new(tree, &names, sections[first].id, meant));
@@ -50,7 +46,7 @@ impl Target {
 
     /// The callsites that stand for the program's units of work, by their wall time.
     pub(crate) fn main_roots(tree: &Tree) -> Vec<Target> {
-        let base = |node: &Node| node.section.map(|section| tree.stream.base_of(section));
+        let base = |node: &Node| node.id.map(|section| tree.stream.base_of(section));
         let mut calls = BTreeMap::<Option<SectionId>, u64>::new();
         tree.nodes().iter().for_each(|node| *calls.entry(base(node)).or_default() += node.figures.calls());
 
@@ -86,8 +82,8 @@ impl Target {
     /// The wall time of the calls that are meant.
     pub(super) fn wall(&self, tree: &Tree) -> Distribution {
         let (mut wall, mut buckets) = (Distribution::default(), Vec::new());
-        let nodes = outermost(tree, |node| node.section.is_some_and(|section| self.is_possible(section)));
-        for node in nodes.into_iter().filter(|node| node.section.is_some_and(|section| self.is_meant(section))) {
+        let nodes = outermost(tree, |node| node.id.is_some_and(|section| self.is_possible(section)));
+        for node in nodes.into_iter().filter(|node| node.id.is_some_and(|section| self.is_meant(section))) {
             wall.merge(&node.figures.wall);
             buckets.append(&mut wall.buckets);
         }

@@ -35,7 +35,7 @@ pub struct Waterfall {
 #[non_exhaustive]
 pub struct Step {
     /// Its section.
-    pub name: Name,
+    pub section: Name,
     /// How many steps it is within.
     pub depth: usize,
     /// The thread that it began on.
@@ -92,7 +92,7 @@ impl Waterfall {
         let mut steps = Vec::<Step>::new();
         for (index, part) in shown.into_iter().map(|index| (index, &parts[index])) {
             steps.push(Step {
-                name: names[part.section.0 as usize].clone(),
+                section: names[part.section.0 as usize].clone(),
                 depth: if index == 0 { 0 } else { steps[rows[&(part.parent as usize)]].depth + 1 },
                 thread: part.thread,
                 start: at(part.begin),

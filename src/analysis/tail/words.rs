@@ -45,6 +45,8 @@ impl Tail {
     }
 
     /// What was compared, in one sentence, unless nothing was.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn basis(&self) -> Option<String> {
         (self.verdict == Verdict::Explained).then(|| {
             format!(
@@ -60,8 +62,14 @@ impl Tail {
     }
 
     /// A line for each field value and event that marks the slow calls: "tenant=acme: 94% against 3%".
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn markers(&self) -> Vec<String> {
-        let line = |what: String, marker: &Marker| {
+        let line = |marker: &Marker| {
+            let what = match &marker.value {
+                Some(value) => format!("{}={value}", marker.name),
+                None => format!("the event \"{}\"", marker.name),
+            };
             let is_own = self.section.as_ref().is_some_and(|own| own.callsite() == marker.section.callsite());
             let place = if is_own { String::new() } else { format!(" in `{}`", marker.section) };
             let [slow, others] = [marker.slow_share, marker.other_share].map(|share| {
@@ -73,8 +81,7 @@ impl Tail {
             });
             Escaped(format!("{what}{place}: {slow} against {others}")).to_string()
         };
-        let fields = self.fields.iter().map(|field| line(format!("{}={}", field.name, field.value), field));
-        fields.chain(self.events.iter().map(|event| line(format!("the event \"{}\"", event.name), event))).collect()
+        self.fields.iter().chain(&self.events).map(line).collect()
     }
 
     /// What a reader must know before trusting the finding, a sentence each.
@@ -89,6 +96,8 @@ impl Tail {
 
 impl Cause {
     /// "work in \`render\`" or "waiting in \`auth\`", with control characters escaped.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn describe(&self) -> String {
         let what = if self.kind == CauseKind::Idle { "waiting" } else { "work" };
         format!("{what} in `{}`", Escaped(&self.section))

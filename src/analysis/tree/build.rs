@@ -8,7 +8,7 @@ use tracing_core::Level;
 
 use super::cover::Cover;
 use super::{MOST_PATHS, Node, Tree};
-use crate::analysis::{Name, PerThread, Records, Regrouping, Stream, replay};
+use crate::analysis::{Load, Name, Pass, Records, Regrouping, Stack, Stacks, Stream};
 use crate::record::{CallId, CallMap, Distribution, Figures, Parent, Record, SectionId, ThreadId};
 use crate::record::{bucket_of, long_duration};
 
@@ -17,6 +17,9 @@ const NONE: u32 = u32::MAX;
 /// In place of a section.
 const LOST: u32 = u32::MAX;
 const OTHERS: u32 = u32::MAX - 1;
+
+/// What a path takes, with its node, its place in a table and the start of its histogram.
+const PATH: usize = size_of::<Path>() + size_of::<Node>() + 128;
 
 /// The sums of one path, in nanoseconds.
 #[derive(Default)]
@@ -59,12 +62,6 @@ struct Call {
     all: Cover,
 }
 
-#[derive(Default)]
-struct Stack {
-    frames: Vec<Frame>,
-    top_since: u64,
-}
-
 struct Frame {
     call: CallId,
     path: u32,
@@ -79,16 +76,23 @@ pub(crate) struct TreeBuilder {
     slots: CallMap<u32>,
     calls: Vec<Call>,
     free: Vec<u32>,
-    stacks: PerThread<Stack>,
+    stacks: Stacks<Frame>,
     begun: usize,
     /// What an earlier pass found, and what this one finds.
     known: Regrouping,
     found: Regrouping,
+    /// The memory of the histograms and the covers.
+    grown: usize,
 }
 
-impl TreeBuilder {
+impl Pass for TreeBuilder {
+    fn load(&mut self) -> Load {
+        let lists = Load::of(&self.calls) + Load::of(&self.free) + self.known.load() + self.found.load();
+        lists + self.stacks.load() + self.slots.bytes() + self.paths.len() * PATH + self.grown
+    }
+
     #[inline]
-    pub(crate) fn add(&mut self, record: &Record<'_>) {
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.stream.add(record);
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, .. } if self.stream.has(section) => {
@@ -121,8 +125,11 @@ impl TreeBuilder {
             Record::ThreadEnd { thread, time } => self.leave(thread, time.0),
             _ => {}
         }
+        Ok(())
     }
+}
 
+impl TreeBuilder {
     #[inline]
     fn path(&mut self, parent: u32, section: u32) -> u32 {
         self.children.get(&(parent, section)).copied().unwrap_or_else(|| self.new_path(parent, section))
@@ -175,7 +182,7 @@ impl TreeBuilder {
 
     fn exit(&mut self, id: CallId, thread: ThreadId, time: u64) {
         let stack = self.stacks.get(thread);
-        let Some(position) = stack.frames.iter().rposition(|frame| frame.call == id) else { return };
+        let Some(position) = stack.find(|frame| frame.call == id) else { return };
         stack.charge_top(&mut self.paths, time);
         let frame = stack.frames.remove(position);
         let path = &mut self.paths[frame.path as usize];
@@ -204,7 +211,8 @@ impl TreeBuilder {
     fn end(&mut self, slot: u32, time: u64, moved: Option<SectionId>) {
         let call = &self.calls[slot as usize];
         let (path, wall) = (&mut self.paths[call.path as usize], time.saturating_sub(call.begin));
-        add_sample(&mut path.wall, wall, self.stream.process.as_ref().map_or(0.0, |process| process.gamma));
+        self.grown +=
+            add_sample(&mut path.wall, wall, self.stream.process.as_ref().map_or(0.0, |process| process.gamma));
         path.idle += u128::from(wall.saturating_sub(call.entered_for));
         path.errors += u64::from(call.failed);
         if let Some(section) = moved.filter(|&section| section.0 != path.section && self.stream.has(section)) {
@@ -220,7 +228,7 @@ impl TreeBuilder {
         let (path, parent, begin) = (call.path, call.parent, call.begin);
         self.settle(slot);
         if let Some(above) = self.calls.get_mut(parent as usize) {
-            above.cover(path, &mut self.paths[path as usize].cover, begin, time);
+            self.grown += above.cover(path, &mut self.paths[path as usize].cover, begin, time);
             above.open_children -= 1;
             self.settle(parent);
         }
@@ -249,9 +257,8 @@ impl TreeBuilder {
         if self.found.is_empty() {
             return Ok(self.into_tree());
         }
-        let mut again = TreeBuilder { known: { self }.found, ..TreeBuilder::default() };
-        replay(records, |record| again.add(record))?;
-        Ok(again.into_tree())
+        let again = TreeBuilder { known: { self }.found, ..TreeBuilder::default() };
+        Ok(again.read(records)?.into_tree())
     }
 
     fn into_tree(mut self) -> Tree {
@@ -274,7 +281,7 @@ impl TreeBuilder {
                 lifetime: long_duration(path.lifetime),
                 within_parent: long_duration(path.within_parent),
                 outside_children: long_duration(path.outside_children),
-                section: name.is_some().then_some(SectionId(path.section)),
+                id: name.is_some().then_some(SectionId(path.section)),
                 ..Node::new(name.unwrap_or_else(placeholder))
             }
         };
@@ -283,7 +290,7 @@ impl TreeBuilder {
     }
 }
 
-impl Stack {
+impl Stack<Frame> {
     #[inline(always)]
     fn charge_top(&mut self, paths: &mut [Path], time: u64) {
         if let Some(top) = self.frames.last() {
@@ -294,17 +301,21 @@ impl Stack {
 }
 
 impl Call {
-    /// A child of this `path` was under way from `start` to `end`.
-    fn cover(&mut self, path: u32, hint: &mut usize, start: u64, end: u64) {
+    /// A child of this `path` was under way from `start` to `end`. Gives the bytes that this has added.
+    fn cover(&mut self, path: u32, hint: &mut usize, start: u64, end: u64) -> usize {
+        let bytes = |call: &Call| call.covers.capacity() * size_of::<(u32, Cover)>() + call.all.bytes();
+        let before = bytes(self);
         let used = &self.covers[..self.covers_used];
         if used.get(*hint).is_none_or(|(known, _)| *known != path) {
             *hint = used.iter().position(|(known, _)| *known == path).unwrap_or_else(|| self.new_cover(path));
         }
         let seam = self.end.unwrap_or(self.latest);
+        let before = before + self.covers[*hint].1.bytes();
         self.covers[*hint].1.add(start, end, seam);
         if self.covers_used > 1 {
             self.all.add(start, end, seam);
         }
+        (bytes(self) + self.covers[*hint].1.bytes()).saturating_sub(before)
     }
 
     fn new_cover(&mut self, path: u32) -> usize {
@@ -322,10 +333,10 @@ impl Call {
     }
 }
 
-/// Counts one more duration.
+/// Counts one more duration, and gives the bytes that this has added.
 #[inline]
-pub(crate) fn add_sample(all: &mut Distribution, nanos: u64, gamma: f64) {
-    let bucket = bucket_of(nanos) as u16;
+pub(crate) fn add_sample(all: &mut Distribution, nanos: u64, gamma: f64) -> usize {
+    let (bucket, before) = (bucket_of(nanos) as u16, all.buckets.capacity());
     match all.buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
         Ok(index) => all.buckets[index].1 += 1,
         Err(index) => all.buckets.insert(index, (bucket, 1)),
@@ -336,4 +347,5 @@ pub(crate) fn add_sample(all: &mut Distribution, nanos: u64, gamma: f64) {
     };
     (all.count, all.max) = (all.count + 1, all.max.max(nanos));
     all.sum = all.sum.saturating_add(Duration::from_nanos(nanos));
+    (all.buckets.capacity() - before) * size_of::<(u16, u64)>()
 }

@@ -40,6 +40,10 @@ impl Cover {
         self.0.clear();
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.0.capacity() * size_of::<Piece>()
+    }
+
     pub(super) fn copy(&mut self, other: &Cover) {
         self.0.clone_from(&other.0);
     }

@@ -22,8 +22,9 @@ impl Tree {
     ///
     /// A node has the figures of its *root's* calls that came by way of those callers, so it answers "who is the
     /// cause of this section's time?". Recursion counts once in busy time.
+    #[must_use]
     pub fn inverted(&self) -> Tree {
-        let calls = self.nodes.iter().enumerate().filter(|(_, node)| node.section.is_some());
+        let calls = self.nodes.iter().enumerate().filter(|(_, node)| node.id.is_some());
         let mut climbers: Vec<Climber> = calls.map(|(path, _)| Climber { path, at: path, under: None }).collect();
         let (mut nodes, mut work) = (Vec::<Node>::new(), 0);
         while !climbers.is_empty() && work < MOST_WORK && nodes.len() < MOST_PATHS {
@@ -31,13 +32,9 @@ impl Tree {
             let (mut level, first) = (HashMap::<_, (usize, usize)>::default(), nodes.len());
             for climber in &mut climbers {
                 let (path, caller) = (&self.nodes[climber.path], &self.nodes[climber.at]);
-                let placeholder = caller.section.is_none().then_some(climber.at);
-                let (index, counted) = level.entry((climber.under, caller.section, placeholder)).or_insert_with(|| {
-                    nodes.push(Node {
-                        parent: climber.under,
-                        section: caller.section,
-                        ..Node::new(caller.name.clone())
-                    });
+                let placeholder = caller.id.is_none().then_some(climber.at);
+                let (index, counted) = level.entry((climber.under, caller.id, placeholder)).or_insert_with(|| {
+                    nodes.push(Node { parent: climber.under, id: caller.id, ..Node::new(caller.section.clone()) });
                     (nodes.len() - 1, 0)
                 });
                 let is_outermost = climber.path >= *counted;

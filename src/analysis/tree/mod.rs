@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(crate) use build::{TreeBuilder, add_sample};
 
-use super::{Name, Overview, Records, Stream, heaviest, replay};
+use super::{Name, Overview, Pass, Records, Stream, heaviest};
 use crate::record::{Figures, SectionId};
 
 /// Recursion through two sections can make as many paths as calls. Beyond this many, calls go under `(other paths)`.
@@ -18,14 +18,16 @@ const MOST_PATHS: usize = 250_000;
 
 /// The call tree of a run: a node for each path of sections from a root.
 ///
-/// ```no_run
-/// use std::path::Path;
+/// ```
+#[doc = include_str!("../sample.md")]
 /// use tracing_timeline::analysis::Tree;
 ///
-/// for node in Tree::read(&mut Path::new("app.timelinez"))?.nodes() {
-///     println!("{}{} {:?}", "  ".repeat(node.depth), node.name, node.figures.self_time);
+/// let tree = Tree::read("app.timelinez")?;
+/// for node in tree.nodes() {
+///     println!("{}{} {:?}", "  ".repeat(node.depth), node.section, node.figures.self_time);
 /// }
-/// # Ok::<(), std::io::Error>(())
+/// assert_eq!((tree.nodes()[1].section.as_str(), tree.nodes()[1].figures.calls()), ("query", 200));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Tree {
@@ -40,7 +42,7 @@ pub struct Tree {
 #[non_exhaustive]
 pub struct Node {
     /// The last section of the path.
-    pub name: Name,
+    pub section: Name,
     /// The index of the node above it.
     pub parent: Option<usize>,
     /// How many nodes are above it.
@@ -59,11 +61,12 @@ pub struct Node {
     /// From 0 to 1: `within_parent` as a part of the parent's lifetime, if there is any. In an inverted tree, its part
     /// of all self time.
     pub share: Option<f64>,
-    pub(crate) section: Option<SectionId>,
+    /// Unless it is a placeholder.
+    pub(crate) id: Option<SectionId>,
 }
 
 /// What the width of a frame in a flame graph stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Weight {
     /// Self time: where threads were.
@@ -74,9 +77,9 @@ pub enum Weight {
 }
 
 impl Node {
-    fn new(name: Name) -> Node {
+    fn new(section: Name) -> Node {
         Node {
-            name,
+            section,
             parent: None,
             depth: 0,
             descendants: 0,
@@ -85,7 +88,7 @@ impl Node {
             within_parent: Duration::ZERO,
             outside_children: Duration::ZERO,
             share: None,
-            section: None,
+            id: None,
         }
     }
 
@@ -105,10 +108,12 @@ impl Node {
 
 impl Tree {
     /// Reads the records once, or twice if a later field has moved a call to another group.
-    pub fn read(records: &mut impl Records) -> io::Result<Tree> {
-        let mut builder = TreeBuilder::default();
-        replay(records, |record| builder.add(record))?;
-        builder.finish(records)
+    ///
+    /// # Errors
+    ///
+    /// The first error of the [`Records`].
+    pub fn read(mut records: impl Records) -> io::Result<Tree> {
+        TreeBuilder::default().read(&mut records)?.finish(&mut records)
     }
 
     /// Every node, each followed by those below it. Siblings go by lifetime, or by self time in an inverted tree,
@@ -137,11 +142,19 @@ impl Tree {
     }
 
     /// The indexes of at most `most` nodes on the first `levels` levels, in order: the largest, and those above them.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn largest(&self, most: usize, levels: usize) -> Vec<usize> {
         let weight = |node: &Node| if node.depth < levels { node.rank(self.is_inverted).as_nanos() + 1 } else { 0 };
         let mut chosen = heaviest(self.nodes.iter().map(|node| (node.parent, weight(node))), most);
         chosen.retain(|&index| self.nodes[index].depth < levels);
         chosen
+    }
+
+    /// The memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let buckets = |node: &Node| node.figures.wall.buckets.capacity() * size_of::<(u16, u64)>();
+        self.nodes.iter().map(|node| size_of::<Node>() + buckets(node)).sum()
     }
 
     /// Puts `nodes`, in which a parent comes before its children, in their final order.
@@ -153,7 +166,9 @@ impl Tree {
         }
         // Parents come first in this order too, so each has its place by the time its children need theirs.
         let mut order: Vec<usize> = (0..nodes.len()).collect();
-        order.sort_by_key(|&index| (nodes[index].parent, Reverse(nodes[index].rank(is_inverted)), &nodes[index].name));
+        order.sort_by_key(|&index| {
+            (nodes[index].parent, Reverse(nodes[index].rank(is_inverted)), &nodes[index].section)
+        });
         let all_self: f64 =
             nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.figures.self_time.as_secs_f64()).sum();
         let (mut places, mut next, mut family) = (vec![0; nodes.len()], 0, None);
@@ -171,8 +186,14 @@ impl Tree {
             node.share = (whole > 0.0).then(|| part.as_secs_f64() / whole);
             (places[index], next) = (next, next + 1 + node.descendants);
         }
-        let mut placed: Vec<_> = places.into_iter().zip(nodes).collect();
-        placed.sort_by_cached_key(|&(place, _)| place);
-        Tree { nodes: placed.into_iter().map(|(_, node)| node).collect(), stream, is_inverted, is_cut }
+        // In place, since nodes are large.
+        for index in 0..nodes.len() {
+            while places[index] != index {
+                let place = places[index];
+                nodes.swap(index, place);
+                places.swap(index, place);
+            }
+        }
+        Tree { nodes, stream, is_inverted, is_cut }
     }
 }

@@ -1,15 +1,14 @@
 //! `convert`: a capture in another format.
 
-use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use tracing_timeline::analysis::{self, Tree};
-use tracing_timeline::capture::{self, RunFiles, Writer};
+use tracing_timeline::capture::{self, Writer};
 use tracing_timeline::convert;
 use tracing_timeline::record::Sink;
 
-use crate::input::Input;
+use crate::input::{Input, budget};
 use crate::passes::Passes;
 use crate::select::Select;
 use crate::{Failure, output};
@@ -110,7 +109,7 @@ pub fn run(args: &Args, stdout: &mut impl Write) -> Result<(), Failure> {
     }
     let weight = if args.weight == Some(Weight::Wall) { analysis::Weight::Wall } else { analysis::Weight::SelfTime };
     let files = crate::files::one_run(&args.files)?;
-    spare_the_run(&args.files, &files, &args.output)?;
+    output::spare_the_run(&args.files, &files, &args.output)?;
     output::convert(Passes::new(Input(&files), &args.select)?, &args.output, stdout, |passes, out| match format {
         Format::Perfetto => convert::perfetto(passes, out),
         Format::Chrome => convert::chrome(passes, out),
@@ -121,28 +120,9 @@ pub fn run(args: &Args, stdout: &mut impl Write) -> Result<(), Failure> {
     })
 }
 
-/// Refuses an `output` that is among the captures `given`, even if it is not one of those `read`, or that is another
-/// rotated file or dump of their run: the last of `app.*.timelinez`, when OUT was forgotten.
-pub fn spare_the_run(given: &[PathBuf], read: &[PathBuf], output: &Path) -> Result<(), Failure> {
-    let Some(real) = fs::canonicalize(output).ok().filter(|_| output != Path::new("-")) else { return Ok(()) };
-    let refuse = |cause| Err(Failure::input(format!("cannot write {}: {cause}", output.display())));
-    let runs = crate::files::runs(given)?;
-    if runs.iter().flat_map(RunFiles::paths).any(|path| fs::canonicalize(path).is_ok_and(|path| path == real)) {
-        return refuse("it is the input");
-    }
-    let process = |path: &Path| RunFiles::group([path]).first()?.process().cloned();
-    match (process(&real), read.first().and_then(|first| process(first))) {
-        // An earlier copy of this input has the input's own part.
-        (Some(old), Some(input)) if old.run == input.run && old.part.is_some() && old.part != input.part => {
-            refuse("it holds another part of the input's run; name a new file to write, or remove it first")
-        }
-        _ => Ok(()),
-    }
-}
-
 /// The formats that are made from it have no place for its warnings.
 fn tree(passes: &mut Passes<'_>) -> io::Result<Tree> {
-    let tree = Tree::read(passes)?;
+    let tree = Tree::read(&mut *passes)?;
     if passes.ending.error.is_none() {
         passes.ending.warning = None;
         tree.warnings().iter().for_each(|warning| crate::tell(warning));
@@ -151,5 +131,5 @@ fn tree(passes: &mut Passes<'_>) -> io::Result<Tree> {
 }
 
 fn copy(passes: &mut Passes<'_>, mut writer: impl Sink) -> io::Result<()> {
-    passes.once(&mut writer).and_then(|()| writer.flush())
+    passes.once(&mut writer, &budget()).and_then(|()| writer.flush())
 }

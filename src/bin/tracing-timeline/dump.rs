@@ -12,11 +12,14 @@ use tracing_timeline::stats::Escaped;
 use crate::input::Input;
 use crate::{Failure, tell};
 
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline dump app.timeline | less
+  tracing-timeline dump --packets armnn.bin";
+
 /// Lists the records of a capture, or its raw packets.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  tracing-timeline dump app.timeline | less\n  tracing-timeline dump --packets armnn.bin"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The capture, the rotated files of one run or their folder, or - for standard input
     #[arg(required = true, value_name = "FILE")]

@@ -11,7 +11,7 @@ use tracing_timeline::record::Record;
 use crate::progress::Progress;
 
 pub const STARTS_LATE: &str = "timeline starts in the middle of its run, and lacks the calls that ended before";
-pub const UNLIMITED: &str = "TRACING_TIMELINE_READ_UNLIMITED";
+const UNLIMITED: &str = "TRACING_TIMELINE_READ_UNLIMITED";
 
 /// For one reading of one run.
 pub fn budget() -> Budget {
@@ -19,7 +19,17 @@ pub fn budget() -> Budget {
 }
 
 pub fn is_unlimited() -> bool {
-    std::env::var_os(UNLIMITED).is_some_and(|value| value == "1")
+    unlimited() == Ok(true)
+}
+
+/// The variable is a switch, as those of the recorder are.
+pub fn unlimited() -> Result<bool, String> {
+    let value = std::env::var_os(UNLIMITED).unwrap_or_default();
+    match value.to_string_lossy().trim().to_lowercase().as_str() {
+        "1" | "true" | "on" | "yes" => Ok(true),
+        "" | "0" | "false" | "off" | "no" => Ok(false),
+        _ => Err(format!("{UNLIMITED}={}: write 1 or 0, true or false, on or off, or yes or no", value.display())),
+    }
 }
 
 /// How the reading of a capture went.
@@ -27,6 +37,8 @@ pub fn is_unlimited() -> bool {
 pub struct Ending {
     /// Whether the file was a capture, and reading got to the end of its bytes.
     pub was_read_through: bool,
+    /// Whether reading stopped at a limit that the user can lift.
+    pub is_refused: bool,
     /// What was wrong with it, in one line.
     pub error: Option<String>,
     /// That it has no end mark, if nothing else is wrong.
@@ -97,6 +109,9 @@ impl<'a> Input<'a> {
         for part in self.0.chunks(1) {
             let ending = Input(part).each_record_of_file(budget, |record| joiner.add(record, &mut take))?;
             all.was_read_through &= ending.was_read_through;
+            if ending.is_refused {
+                return Ok(ending);
+            }
             (all.error, all.warning) = (all.error.or(ending.error), ending.warning);
         }
         joiner.finish(&mut take).map(|()| all)
@@ -119,9 +134,10 @@ impl<'a> Input<'a> {
     pub fn each_record_of<E>(
         self,
         bytes: impl Read,
+        budget: &Budget,
         take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Ending, E> {
-        self.read(Reader::new(bytes).with_budget(&budget()), take)
+        self.read(Reader::new(bytes).with_budget(budget), take)
     }
 
     #[inline(always)]
@@ -142,9 +158,7 @@ impl<'a> Input<'a> {
             errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
         }
         let error = match errors {
-            (Some(error), _) if matches!(error.kind(), ReadErrorKind::OverBudget(_)) => {
-                Some(self.error(format_args!("{error}; if you trust it, set {UNLIMITED}=1")))
-            }
+            (Some(error), _) if matches!(error.kind(), ReadErrorKind::OverBudget(_)) => return Ok(self.refusal(error)),
             (Some(error), 1) => Some(self.error(error)),
             (Some(error), count) => Some(self.error(format_args!("{error} (one of {count} damaged places)"))),
             (None, _) => (!has_records).then(|| self.too_short(reader.offset())),
@@ -153,9 +167,15 @@ impl<'a> Input<'a> {
             self.error(format_args!("it has no end mark, and was read up to byte offset {}", reader.offset()));
         Ok(Ending {
             was_read_through: has_records && !has_stopped,
+            is_refused: false,
             warning: (error.is_none() && !has_finished).then_some(warning),
             error,
         })
+    }
+
+    pub fn refusal(self, cause: impl fmt::Display) -> Ending {
+        let error = Some(self.error(format_args!("{cause}; if you trust it, set {UNLIMITED}=1")));
+        Ending { is_refused: true, error, ..Ending::default() }
     }
 
     pub fn error(self, cause: impl fmt::Display) -> String {

@@ -9,6 +9,7 @@ mod files;
 mod input;
 mod json;
 mod listen;
+mod markdown;
 mod output;
 mod paint;
 mod passes;
@@ -75,23 +76,28 @@ fn tell(message: &str) {
     progress::suspend(|| _ = writeln!(io::stderr(), "tracing-timeline: {}", Escaped(message)));
 }
 
-fn main() -> ExitCode {
-    let mut out = BufWriter::new(io::stdout().lock());
-    let result = match Command::parse() {
-        Command::Report(args) => report::run(&args, &mut out),
-        Command::Tree(args) => tree::run(&args, &mut out),
-        Command::Tail(args) => tail::run(&args, &mut out),
-        Command::Diff(args) => diff::run(&args, &mut out),
-        Command::View(args) => view::run(&args, &mut out),
-        Command::Completions(args) => completions::run(&args, &mut out),
-        Command::Convert(args) => convert::run(&args, &mut out),
-        Command::Export(args) => export::run(&args, &mut out),
-        Command::Listen(args) => listen::run(&args, &mut out),
+fn run(command: Command, out: &mut impl Write) -> Result<(), Failure> {
+    input::unlimited().map_err(Failure::input)?;
+    match command {
+        Command::Report(args) => report::run(&args, out),
+        Command::Tree(args) => tree::run(&args, out),
+        Command::Tail(args) => tail::run(&args, out),
+        Command::Diff(args) => diff::run(&args, out),
+        Command::View(args) => view::run(&args, out),
+        Command::Completions(args) => completions::run(&args, out),
+        Command::Convert(args) => convert::run(&args, out),
+        Command::Export(args) => export::run(&args, out),
+        Command::Listen(args) => listen::run(&args, out),
         Command::Dump(args) => {
             progress::hide();
-            dump::run(&args, &mut out)
+            dump::run(&args, out)
         }
-    };
+    }
+}
+
+fn main() -> ExitCode {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let result = run(Command::parse(), &mut out);
     let flushed = out.flush();
     match result.and(flushed.map_err(Failure::Output)) {
         Ok(()) => return ExitCode::SUCCESS,

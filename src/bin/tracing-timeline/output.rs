@@ -1,8 +1,10 @@
-//! A file that appears whole or not at all.
+//! A file that appears whole or not at all, and never in place of the input.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use tracing_timeline::capture::RunFiles;
 
 use crate::passes::Passes;
 use crate::{Failure, tell};
@@ -26,6 +28,25 @@ pub fn convert(
     passes.check(written)?;
     passes.ending.warning.iter().for_each(|warning| tell(warning));
     passes.finish()
+}
+
+/// Refuses an `output` that is among the captures `given`, even if it is not one of those `read`, or that is another
+/// rotated file or dump of their run: the last of `app.*.timelinez`, when OUT was forgotten.
+pub fn spare_the_run(given: &[PathBuf], read: &[PathBuf], output: &Path) -> Result<(), Failure> {
+    let Some(real) = fs::canonicalize(output).ok().filter(|_| output != Path::new("-")) else { return Ok(()) };
+    let refuse = |cause| Err(Failure::input(format!("cannot write {}: {cause}", output.display())));
+    let runs = crate::files::runs(given)?;
+    if runs.iter().flat_map(RunFiles::paths).any(|path| fs::canonicalize(path).is_ok_and(|path| path == real)) {
+        return refuse("it is the input");
+    }
+    let process = |path: &Path| RunFiles::group([path]).first()?.process().cloned();
+    match (process(&real), read.first().and_then(|first| process(first))) {
+        // An earlier copy of this input has the input's own part.
+        (Some(old), Some(input)) if old.run == input.run && old.part.is_some() && old.part != input.part => {
+            refuse("it holds another part of the input's run; name a new file to write, or remove it first")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn to_file(

@@ -5,14 +5,22 @@ use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use terminal_size::{Height, Width, terminal_size_of};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::report::{screen, wrap};
+/// For output that goes to no terminal.
+const DEFAULT_SCREEN: (usize, usize) = (120, 32);
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
+
+/// The columns and rows that there are room for.
+pub fn screen() -> (usize, usize) {
+    terminal_size_of(io::stdout())
+        .map_or(DEFAULT_SCREEN, |(Width(width), Height(height))| (width.into(), height.into()))
+}
 
 /// Colour is for a terminal, and follows `NO_COLOR` and `CLICOLOR_FORCE`.
 pub fn paint(style: Style, text: &str) -> String {
@@ -39,6 +47,18 @@ pub fn fit(text: &str, room: usize) -> String {
 pub fn indent(depth: usize) -> String {
     const DEEPEST: usize = 16;
     if depth <= DEEPEST { "  ".repeat(depth) } else { format!("{:>1$}", format!("[{depth}] "), 2 * DEEPEST + 2) }
+}
+
+/// Breaks a sentence between words.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 pub fn paragraph(style: Style, text: &str, out: &mut impl Write) -> io::Result<()> {

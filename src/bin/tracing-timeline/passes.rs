@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 
 use tracing_timeline::analysis::{Records, Selection};
-use tracing_timeline::capture::{Format, Writer};
+use tracing_timeline::capture::{Budget, Format, Writer};
 use tracing_timeline::record::{Record, Sink};
 
-use crate::input::{Ending, Input, STARTS_LATE, UNLIMITED, is_unlimited};
+use crate::input::{Ending, Input, STARTS_LATE, budget, is_unlimited};
 use crate::progress::Progress;
 use crate::select::Select;
 use crate::{Failure, tell};
@@ -29,27 +29,21 @@ pub struct Passes<'a> {
     pub ending: Ending,
 }
 
-/// Each takes up to some hundred bytes in a question or a format, and a tiny file can have any number.
+/// The selection and the writers of captures charge no budget for them, and a tiny file can have any number.
 const MOST_OPEN_CALLS: u64 = 2_000_000;
 
-/// Notes whether any call comes by, and counts how many more may be open.
-struct Watch<'a>(&'a mut dyn Sink, &'a mut bool, u64);
+/// Notes whether any call comes by.
+struct Watch<'a> {
+    sink: &'a mut dyn Sink,
+    has_calls: &'a mut bool,
+}
 
 impl Sink for Watch<'_> {
     #[inline]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        match record {
-            Record::Begin { .. } => (*self.1, self.2) = (true, self.2.checked_sub(1).ok_or_else(too_many_open)?),
-            Record::End { .. } => self.2 = self.2.saturating_add(1),
-            _ => {}
-        }
-        self.0.write(record)
+        *self.has_calls |= matches!(record, Record::Begin { .. });
+        self.sink.write(record)
     }
-}
-
-#[cold]
-fn too_many_open() -> io::Error {
-    io::Error::other(format!("more than {MOST_OPEN_CALLS} calls are open at once; if you trust it, set {UNLIMITED}=1"))
 }
 
 impl<'a> Passes<'a> {
@@ -69,14 +63,14 @@ impl<'a> Passes<'a> {
     }
 
     /// For those who read only once.
-    pub fn once(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+    pub fn once(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
         self.needs_copy = false;
-        self.replay(sink)
+        self.replay(sink, budget)
     }
 
-    /// The result of reading, unless the input turned out to be no capture.
+    /// The result of reading, unless the input turned out to be no capture, or was refused.
     pub fn check<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
-        let is_unusable = !self.has_records;
+        let is_unusable = !self.has_records || self.ending.is_refused;
         self.ending.error.take_if(|_| is_unusable).map_or(result, |error| Err(Failure::input(error)))
     }
 
@@ -85,7 +79,7 @@ impl<'a> Passes<'a> {
         if self.starts_late {
             tell(&self.input.error(format_args!("its {STARTS_LATE}")));
         }
-        if !self.has_calls && !self.selection.is_all() {
+        if !self.has_calls && self.selection != Selection::default() {
             tell(&self.input.error("no call is in the selection; times count from the start of the run"));
         }
         self.ending.error.map_or(Ok(()), |error| Err(Failure::input(error)))
@@ -93,9 +87,13 @@ impl<'a> Passes<'a> {
 }
 
 impl Records for Passes<'_> {
-    fn replay(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
-        let room = if is_unlimited() { u64::MAX } else { MOST_OPEN_CALLS };
-        let (input, mut sink) = (self.input, self.selection.apply(Watch(sink, &mut self.has_calls, room)));
+    fn budget(&self) -> Budget {
+        budget()
+    }
+
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+        let (mut open, most_open) = (0u64, if is_unlimited() { u64::MAX } else { MOST_OPEN_CALLS });
+        let (input, mut sink) = (self.input, self.selection.apply(Watch { sink, has_calls: &mut self.has_calls }));
         self.count += 1;
         if self.count == 1 {
             self.again = input.compact_file().map(Ok);
@@ -107,6 +105,14 @@ impl Records for Passes<'_> {
             {
                 self.starts_late = process.part.is_some_and(|part| part.position > 0);
             }
+            match record {
+                Record::Begin { .. } => open += 1,
+                Record::End { .. } => open = open.saturating_sub(1),
+                _ => {}
+            }
+            if open > most_open {
+                return Err(io::ErrorKind::OutOfMemory.into());
+            }
             if let Some(Ok(Spool { writer, .. })) = &mut copy
                 && let Err(error) = writer.write(record)
             {
@@ -115,11 +121,11 @@ impl Records for Passes<'_> {
             sink.write(record)
         };
         let ending = match &mut self.again {
-            None => input.each_record(take)?,
+            None => input.each_record_within(budget, take),
             Some(Ok((file, len))) => {
                 let label = if self.count == 1 { input.to_string() } else { format!("{input}, pass {}", self.count) };
                 file.rewind()?;
-                input.each_record_of(Progress::new(file.take(*len), label, Some(*len)), take)?
+                input.each_record_of(Progress::new(file.take(*len), label, Some(*len)), budget, take)
             }
             Some(Err(error)) => {
                 let folder = std::env::temp_dir();
@@ -129,6 +135,15 @@ impl Records for Passes<'_> {
                 )));
             }
         };
+        let ending = match open > most_open {
+            true => input.refusal(format_args!("more than {MOST_OPEN_CALLS} calls are open at once")),
+            false => ending?,
+        };
+        // Another pass would stop elsewhere, so there is no answer for the part before.
+        if ending.is_refused {
+            self.ending = ending;
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         if self.count == 1 {
             self.ending = ending;
             self.again = self.again.take().or(copy.map(|copy| copy.and_then(Spool::finish)));

@@ -4,14 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use tracing_timeline::analysis::{Node, Tree};
 use tracing_timeline::stats::{Escaped, Readable, Table};
 
 use crate::input::Input;
-use crate::paint::{FAINT, indent, notes, paint};
+use crate::paint::{FAINT, indent, notes, paint, screen};
 use crate::passes::Passes;
-use crate::report::screen;
 use crate::select::Select;
 use crate::{Failure, json};
 
@@ -86,7 +85,7 @@ fn table(tree: &Tree, shown: &[usize], left_out: usize, out: &mut impl Write) ->
     let columns: [Column<'_>; 12] = [
         ("section", true, &|node| {
             let arrow = if tree.is_inverted() && node.depth > 0 { "← " } else { "" };
-            format!("{}{arrow}{}", indent(node.depth), Escaped(&node.name))
+            format!("{}{arrow}{}", indent(node.depth), Escaped(&node.section))
         }),
         ("calls", true, &|node| node.figures.calls().to_string()),
         ("open", nodes().any(|node| node.figures.open > 0), &|node| node.figures.open.to_string()),
@@ -117,12 +116,24 @@ fn table(tree: &Tree, shown: &[usize], left_out: usize, out: &mut impl Write) ->
 /// The nodes are a flat list, since many readers of JSON refuse deep nesting.
 #[derive(Serialize)]
 struct Document<'a> {
-    complete: bool,
-    lost_records: u64,
-    warnings: Vec<String>,
+    #[serde(flatten)]
+    head: json::Head,
     inverted: bool,
-    left_out: usize,
-    nodes: Vec<Entry<'a>>,
+    nodes_left_out: usize,
+    nodes: Entries<'a>,
+}
+
+impl<'a> Document<'a> {
+    fn new(tree: &'a Tree, shown: &'a [usize], nodes_left_out: usize) -> Self {
+        let head = json::Head::new(&tree.overview(), tree.warnings());
+        Document { head, inverted: tree.is_inverted(), nodes_left_out, nodes: Entries { tree, shown } }
+    }
+}
+
+/// Each is made as it is written, since there can be 250,000.
+struct Entries<'a> {
+    tree: &'a Tree,
+    shown: &'a [usize],
 }
 
 #[derive(Serialize)]
@@ -134,53 +145,36 @@ struct Entry<'a> {
     calls: u64,
     open: u64,
     errors: u64,
-    wall_ns: u128,
+    lifetime_ns: u128,
     within_parent_ns: u128,
     outside_children_ns: u128,
     share: Option<f64>,
     busy_ns: u128,
     self_ns: u128,
     idle_ns: u128,
-    p50_ns: u128,
-    p90_ns: u128,
-    p99_ns: u128,
-    max_ns: u128,
+    wall: json::Times,
 }
 
-impl<'a> Document<'a> {
-    fn new(tree: &'a Tree, shown: &[usize], left_out: usize) -> Self {
-        let entry = |&index: &usize| {
-            let node @ Node { figures, .. } = &tree.nodes()[index];
-            let [p50_ns, p90_ns, p99_ns, max_ns] =
-                [50.0, 90.0, 99.0, 100.0].map(|at| figures.wall.percentile(at).as_nanos());
+impl Serialize for Entries<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.shown.iter().map(|&index| {
+            let node @ Node { figures, .. } = &self.tree.nodes()[index];
             Entry {
-                section: (&node.name).into(),
-                parent: node.parent.and_then(|parent| shown.binary_search(&parent).ok()),
+                section: (&node.section).into(),
+                parent: node.parent.and_then(|parent| self.shown.binary_search(&parent).ok()),
                 depth: node.depth,
                 calls: figures.calls(),
                 open: figures.open,
                 errors: figures.errors,
-                wall_ns: node.lifetime.as_nanos(),
+                lifetime_ns: node.lifetime.as_nanos(),
                 within_parent_ns: node.within_parent.as_nanos(),
                 outside_children_ns: node.outside_children.as_nanos(),
                 share: node.share,
                 busy_ns: figures.busy.as_nanos(),
                 self_ns: figures.self_time.as_nanos(),
                 idle_ns: figures.idle.as_nanos(),
-                p50_ns,
-                p90_ns,
-                p99_ns,
-                max_ns,
+                wall: json::times(&figures.wall, false),
             }
-        };
-        let overview = tree.overview();
-        Document {
-            complete: overview.complete,
-            lost_records: overview.lost_records,
-            warnings: tree.warnings(),
-            inverted: tree.is_inverted(),
-            left_out,
-            nodes: shown.iter().map(entry).collect(),
-        }
+        }))
     }
 }

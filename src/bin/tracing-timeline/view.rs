@@ -44,7 +44,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     if args.open && !is_file {
         return Err(Failure::input("--open needs a file, not standard output"));
     }
-    crate::convert::spare_the_run(&args.files, &files, &page)?;
+    output::spare_the_run(&args.files, &files, &page)?;
     output::convert(Passes::new(input, &args.select)?, &page, out, |passes, out| convert::html(passes, out))?;
     if is_file {
         writeln!(out, "Wrote {}", Escaped(page.display()))?;

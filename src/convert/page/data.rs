@@ -145,7 +145,7 @@ impl Findings<'_> {
         let weights = nodes.iter().zip(&sums).map(|(node, [own, wall])| (node.parent, own.max(wall).as_nanos()));
         let frame = |index: usize| {
             let (node, [own, wall]) = (&nodes[index], sums[index].map(nanos));
-            json!([node.depth, text(&node.name), node.figures.calls() + node.figures.open, own, wall])
+            json!([node.depth, text(&node.section), node.figures.calls() + node.figures.open, own, wall])
         };
         heaviest(weights, FRAMES / scale).into_iter().map(frame).collect()
     }
@@ -216,7 +216,7 @@ fn step(step: &Step) -> Value {
         json!({ "time": nanos(event.time), "level": event.level.as_str(), "text": text(&event.text), "fields": fields(&event.fields) })
     });
     json!({
-        "name": text(&step.name), "depth": step.depth, "start": nanos(step.start), "end": nanos(step.end),
+        "name": text(&step.section), "depth": step.depth, "start": nanos(step.start), "end": nanos(step.end),
         "wall": step.wall.map(nanos), "self": nanos(step.self_time), "critical": nanos(step.critical),
         "fields": fields(&step.fields),
         "work": step.work.iter().map(|work| json!([nanos(work.start), nanos(work.end)])).collect::<Value>(),

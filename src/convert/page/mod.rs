@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use data::Findings;
 use over_time::OverTime;
 
-use crate::analysis::{Inquiry, Records, TailOptions, Target, TreeBuilder, replay};
+use crate::analysis::{Inquiry, Load, Pass, Records, TailOptions, Target, TreeBuilder};
+use crate::record::Record;
 use crate::stats::Replay;
 
 const TEMPLATE: &str = include_str!("page.html");
@@ -24,21 +25,16 @@ const TAILS: usize = 3;
 ///
 /// It stays under 10 MB by leaving out the smallest sections and paths, and says so. It reads the records as often as
 /// [`Tail::read`](crate::analysis::Tail::read) does.
-pub fn html(records: &mut impl Records, mut out: impl Write) -> io::Result<()> {
-    let (mut run, mut tree) = (Replay::new(), TreeBuilder::default());
-    replay(records, |record| {
-        run.add(record);
-        tree.add(record);
-    })?;
-    let (run, tree) = (run.finish(), tree.finish(records)?);
+pub fn html(mut records: impl Records, mut out: impl Write) -> io::Result<()> {
+    let budget = records.budget();
+    let figures = Figures { run: Replay::new().with_budget(&budget), tree: TreeBuilder::default() };
+    let Figures { run, tree } = figures.read_within(&mut records, &budget)?;
+    let (run, tree) = (run.finish(), tree.finish(&mut records)?);
 
     let inquiry = |target| Inquiry::new(&tree, target, &TailOptions::default());
-    let mut inquiries: Vec<Inquiry> = Target::main_roots(&tree).into_iter().take(TAILS).map(inquiry).collect();
-    let mut over_time = OverTime::new(&tree.stream);
-    replay(records, |record| {
-        inquiries.iter_mut().for_each(|inquiry| inquiry.add(record));
-        over_time.add(record);
-    })?;
+    let inquiries = Target::main_roots(&tree).into_iter().take(TAILS).map(inquiry).collect();
+    let details = Details { inquiries, over_time: OverTime::new(&tree.stream), tree_bytes: tree.bytes() };
+    let Details { inquiries, over_time, .. } = details.read(&mut records)?;
     let tails: Vec<_> = inquiries.into_iter().map(Inquiry::finish).collect();
 
     let (findings, mut scale) = (Findings { run: &run, tree: &tree, tails: &tails, over_time: &over_time }, 1);
@@ -54,4 +50,42 @@ pub fn html(records: &mut impl Records, mut out: impl Write) -> io::Result<()> {
     let page =
         TEMPLATE.replacen("/* style */", STYLE, 1).replacen("/* script */", SCRIPT, 1).replacen("/* data */", &data, 1);
     out.write_all(page.as_bytes()).and_then(|()| out.flush())
+}
+
+/// The first pass.
+struct Figures {
+    run: Replay,
+    tree: TreeBuilder,
+}
+
+impl Pass for Figures {
+    #[inline]
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.run.add(record);
+        self.tree.add(record)
+    }
+
+    fn load(&mut self) -> Load {
+        self.tree.load()
+    }
+}
+
+/// The last pass, during which the tree is kept.
+struct Details {
+    inquiries: Vec<Inquiry>,
+    over_time: OverTime,
+    tree_bytes: usize,
+}
+
+impl Pass for Details {
+    #[inline]
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.over_time.add(record);
+        self.inquiries.iter_mut().try_for_each(|inquiry| inquiry.add(record))
+    }
+
+    fn load(&mut self) -> Load {
+        let inquiries = self.inquiries.iter_mut().fold(Load::default(), |sum, inquiry| sum + inquiry.load());
+        inquiries + self.over_time.bytes() + self.tree_bytes
+    }
 }

@@ -6,6 +6,9 @@ use crate::analysis::{Stream, add_sample};
 use crate::record::{CallMap, Distribution, Record, SectionId};
 
 pub(super) const SLICES: usize = 120;
+/// What a slice of a section or of a counter takes, in a collection that may be half empty.
+const WALL: usize = 2 * size_of::<(usize, Distribution)>();
+const SAMPLE: usize = 2 * size_of::<(usize, [f64; 3])>();
 
 pub(super) struct OverTime {
     start: u64,
@@ -15,6 +18,8 @@ pub(super) struct OverTime {
     pub(super) walls: Vec<Walls>,
     /// By counter: its lowest, highest and last value in each slice that has a sample, before the multiplier.
     pub(super) counters: Vec<BTreeMap<usize, [f64; 3]>>,
+    /// The memory of both.
+    grown: usize,
 }
 
 /// In the order of the slices.
@@ -29,7 +34,12 @@ impl OverTime {
             calls: CallMap::default(),
             walls: vec![Vec::new(); stream.catalog.sections.len()],
             counters: vec![BTreeMap::new(); stream.catalog.counters.len()],
+            grown: 0,
         }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.calls.bytes() + self.grown
     }
 
     fn slice_of(&self, time: u64) -> usize {
@@ -48,14 +58,18 @@ impl OverTime {
                 if walls.get(index).is_none_or(|&(known, _)| known != slice) {
                     index = walls.partition_point(|&(known, _)| known < slice);
                     walls.insert(index, (slice, Distribution::default()));
+                    self.grown += WALL;
                 }
-                add_sample(&mut walls[index].1, time.0.saturating_sub(begin), 0.0);
+                self.grown += add_sample(&mut walls[index].1, time.0.saturating_sub(begin), 0.0);
             }
             Record::Samples { time, values } => {
                 let slice = self.slice_of(time.0);
                 for (id, value) in values.iter().map(|&(id, value)| (id, value.as_f64())) {
                     if let Some(slices) = self.counters.get_mut(id.0 as usize) {
-                        let known = slices.entry(slice).or_insert([value; 3]);
+                        let known = slices.entry(slice).or_insert_with(|| {
+                            self.grown += SAMPLE;
+                            [value; 3]
+                        });
                         *known = [known[0].min(value), known[1].max(value), value];
                     }
                 }

@@ -6,17 +6,16 @@ use std::io;
 
 use super::survey::{Survey, edge};
 use super::{Canvas, Flow, Mark, Shape, Track};
-use crate::analysis::{PerThread, Records, replay};
+use crate::analysis::{Load, Pass, Records, Stacks};
 use crate::record::{
-    CallId, CallMap, Callsite, EventType, FieldWriter, Fields, Number, Parent, Record, SectionId, Sink, ThreadId, Value,
+    CallId, CallMap, Callsite, EventType, FieldWriter, Fields, Number, Parent, Record, SectionId, ThreadId, Value,
 };
 
 /// The labels are this one, then two for each section, then one for each event.
 const LOSS: usize = 0;
 
 pub(super) fn draw(records: &mut impl Records, mut canvas: impl Canvas) -> io::Result<()> {
-    let mut survey = Survey::default();
-    replay(records, |record| survey.add(record))?;
+    let mut survey = Survey::default().read(records)?;
     survey.finish();
     let Some(process) = &survey.stream.process else { return canvas.finish() };
     let catalog = &survey.stream.catalog;
@@ -29,20 +28,20 @@ pub(super) fn draw(records: &mut impl Records, mut canvas: impl Canvas) -> io::R
     }
     catalog.events.iter().try_for_each(|site| canvas.label(&site.callsite.name, &site.callsite))?;
 
-    let mut drawer = Drawer {
+    let drawer = Drawer {
         survey: &survey,
         canvas,
         origin: process.start.0 - survey.lead,
         calls: CallMap::default(),
-        stacks: PerThread::default(),
+        stacks: Stacks::default(),
         lanes: Vec::new(),
         free_lanes: vec![BinaryHeap::new(); catalog.sections.len()],
         has_track: vec![false; catalog.counters.len()],
         begun: 0,
         lost: 0,
+        field_bytes: 0,
     };
-    records.replay(&mut drawer)?;
-    drawer.finish()
+    drawer.read(records)?.finish()
 }
 
 struct Drawer<'a, C> {
@@ -50,7 +49,7 @@ struct Drawer<'a, C> {
     canvas: C,
     origin: u64,
     calls: CallMap<Call>,
-    stacks: PerThread<Vec<Frame>>,
+    stacks: Stacks<Frame>,
     lanes: Vec<Lane>,
     /// By the section that they are named for, each with the time since which it is free.
     free_lanes: Vec<BinaryHeap<Reverse<(u64, u32)>>>,
@@ -58,6 +57,8 @@ struct Drawer<'a, C> {
     has_track: Vec<bool>,
     begun: usize,
     lost: u64,
+    /// The memory of the open calls' late fields.
+    field_bytes: usize,
 }
 
 struct Call {
@@ -84,8 +85,14 @@ struct Lane {
     time: u64,
 }
 
-impl<C: Canvas> Sink for Drawer<'_, C> {
-    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+impl<C: Canvas> Pass for Drawer<'_, C> {
+    fn load(&mut self) -> Load {
+        let free_lanes = 2 * self.lanes.len() * size_of::<(u64, u32)>();
+        let lists = self.survey.findings() + self.stacks.load() + Load::of(&self.lanes);
+        lists + free_lanes + self.calls.bytes() + self.field_bytes
+    }
+
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
         let (survey, time) = (self.survey, record.time().unwrap_or_default().0.saturating_sub(self.origin));
         let catalog = &survey.stream.catalog;
         match *record {
@@ -97,7 +104,7 @@ impl<C: Canvas> Sink for Drawer<'_, C> {
                 }
                 let (label, mut below) = (1 + 2 * section.0 as usize, None);
                 let track = if entered && !survey.on_lanes.has(number) {
-                    self.stacks.get(thread).push(Frame { call, label, is_drawn: true });
+                    self.stacks.get(thread).frames.push(Frame { call, label, is_drawn: true });
                     Track::Thread(thread)
                 } else {
                     let lane = self.lane_for(section, parent, time)?;
@@ -123,7 +130,11 @@ impl<C: Canvas> Sink for Drawer<'_, C> {
                 self.canvas.mark(Mark { fields, ..Mark::bare(Track::Thread(thread), time, shape) })
             }
             Record::Add { event: None, call: Some(call), fields, .. } => {
-                self.calls.get_mut(call).into_iter().for_each(|call| fields.replace_in(&mut call.late_fields));
+                if let Some(Call { late_fields, .. }) = self.calls.get_mut(call) {
+                    self.field_bytes -= late_fields.capacity();
+                    fields.replace_in(late_fields);
+                    self.field_bytes += late_fields.capacity();
+                }
                 Ok(())
             }
             Record::ThreadStart { thread, name, .. } => self.canvas.thread(thread, name),
@@ -172,13 +183,14 @@ impl<C: Canvas> Drawer<'_, C> {
 
     fn enter(&mut self, id: CallId, thread: ThreadId, time: u64) -> io::Result<()> {
         let Some(label) = self.calls.get_mut(id).map(|call| 2 + 2 * call.section.0 as usize) else { return Ok(()) };
-        self.stacks.get(thread).push(Frame { call: id, label, is_drawn: true });
+        self.stacks.get(thread).frames.push(Frame { call: id, label, is_drawn: true });
         self.canvas.mark(Mark::bare(Track::Thread(thread), time, Shape::Begin { label }))
     }
 
     fn exit(&mut self, id: CallId, thread: ThreadId, time: u64) -> io::Result<()> {
         let (stack, end) = (self.stacks.get(thread), || Mark::bare(Track::Thread(thread), time, Shape::End));
-        let Some(position) = stack.iter().rposition(|frame| frame.call == id) else { return Ok(()) };
+        let Some(position) = stack.find(|frame| frame.call == id) else { return Ok(()) };
+        let stack = &mut stack.frames;
         if stack[position].is_drawn {
             for above in stack[position + 1..].iter_mut().filter(|above| above.is_drawn) {
                 above.is_drawn = false;
@@ -200,7 +212,8 @@ impl<C: Canvas> Drawer<'_, C> {
     }
 
     fn end(&mut self, id: CallId, time: u64) -> io::Result<()> {
-        let Some(call @ Call { track: Track::Lane(index), .. }) = self.calls.remove(id) else { return Ok(()) };
+        let ended = self.calls.remove(id).inspect(|call| self.field_bytes -= call.late_fields.capacity());
+        let Some(call @ Call { track: Track::Lane(index), .. }) = ended else { return Ok(()) };
         let lane = &mut self.lanes[index as usize];
         (lane.top, lane.time) = (call.below, lane.time.max(time));
         if lane.top.is_none() {

@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use serde_json::json;
 
 use super::{Canvas, Flow, Mark, Shape, Track};
-use crate::analysis::text_of;
 use crate::record::{Callsite, Counter, CounterId, Fields, Number, Process, ThreadId, Value};
 
 /// Lanes are threads with ids from here on, which is above any that Linux gives out.
@@ -76,7 +75,7 @@ impl<W: Write> Json<W> {
                 Value::I64(value) if value.unsigned_abs() <= LARGEST_EXACT => serde_json::to_writer(out, &value),
                 Value::F64(value) if value.is_finite() => serde_json::to_writer(out, &value),
                 Value::Str(text) | Value::Debug(text) if !field.cut => serde_json::to_writer(out, text),
-                _ => serde_json::to_writer(out, &text_of(field)),
+                _ => serde_json::to_writer(out, &field.text()),
             }?;
         }
         self.text(if fields.iter().next().is_some() { "}}" } else { "}" })

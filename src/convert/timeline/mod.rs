@@ -28,13 +28,13 @@ use crate::record::{Callsite, Counter, CounterId, Fields, Number, Process, Threa
 const BUFFER: usize = 256 << 10;
 
 /// Writes a Perfetto trace, with times from the start of the run. It reads the records twice.
-pub fn perfetto(records: &mut impl Records, out: impl Write) -> io::Result<()> {
-    draw::draw(records, trace::Trace::new(BufWriter::with_capacity(BUFFER, out)))
+pub fn perfetto(mut records: impl Records, out: impl Write) -> io::Result<()> {
+    draw::draw(&mut records, trace::Trace::new(BufWriter::with_capacity(BUFFER, out)))
 }
 
-/// Writes the same slices as [`perfetto`] in Chrome's JSON trace format, in which each lane is a thread.
-pub fn chrome(records: &mut impl Records, out: impl Write) -> io::Result<()> {
-    draw::draw(records, json::Json::new(BufWriter::with_capacity(BUFFER, out)))
+/// Writes the same slices as [`perfetto`] in Chrome's JSON trace format, in which each track is a thread.
+pub fn chrome(mut records: impl Records, out: impl Write) -> io::Result<()> {
+    draw::draw(&mut records, json::Json::new(BufWriter::with_capacity(BUFFER, out)))
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,9 @@
 //! The first pass: what must be known of a call as it begins. Calls are numbered by the order of their Begins.
 
+use std::io;
+
 use super::Flow;
-use crate::analysis::{PerThread, Regrouping, Stream};
+use crate::analysis::{Load, Pass, Regrouping, Stacks, Stream};
 use crate::record::{CallId, CallMap, Parent, Record, ThreadId};
 
 /// Each takes 32 bytes until it is drawn.
@@ -37,7 +39,7 @@ pub(super) struct Survey {
     /// How far the earliest Begin lies before the start of the run.
     pub(super) lead: u64,
     calls: CallMap<Call>,
-    stacks: PerThread<Vec<(CallId, usize)>>,
+    stacks: Stacks<(CallId, usize)>,
     begun: usize,
 }
 
@@ -56,9 +58,13 @@ pub(super) fn edge(number: usize, is_end: bool) -> usize {
     2 * number + usize::from(is_end)
 }
 
-impl Survey {
+impl Pass for Survey {
+    fn load(&mut self) -> Load {
+        self.findings() + self.stacks.load() + self.calls.bytes()
+    }
+
     #[inline]
-    pub(super) fn add(&mut self, record: &Record<'_>) {
+    fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.stream.add(record);
         match *record {
             Record::Begin { call, parent, thread, time, entered, .. } => {
@@ -69,12 +75,12 @@ impl Survey {
                     call,
                     Call { number, parent, begin: time.0, exit: None, open_children: 0, children_end: 0 },
                 );
-                if entered { self.stacks.get(thread).push((call, number)) } else { self.on_lanes.add(number) }
+                if entered { self.stacks.get(thread).frames.push((call, number)) } else { self.on_lanes.add(number) }
             }
             Record::Enter { call, thread, .. } => {
                 if let Some(&mut Call { number, .. }) = self.calls.get_mut(call) {
                     self.on_lanes.add(number);
-                    self.stacks.get(thread).push((call, number));
+                    self.stacks.get(thread).frames.push((call, number));
                 }
             }
             Record::Exit { call, thread, time, .. } => self.exit(call, thread, time.0),
@@ -82,7 +88,7 @@ impl Survey {
                 if exits {
                     self.exit(call, thread, time.0);
                 }
-                let Some(call) = self.calls.remove(call) else { return };
+                let Some(call) = self.calls.remove(call) else { return Ok(()) };
                 if call.exit != Some(time.0) {
                     self.on_lanes.add(call.number);
                 }
@@ -97,9 +103,17 @@ impl Survey {
             }
             Record::Add { event: None, call: Some(call), .. } => self.needs_its_end(call),
             Record::FollowsFrom { call, cause } if self.flows.len() < 2 * MOST_FLOWS as usize => self.link(call, cause),
-            Record::ThreadEnd { thread, .. } => drop(self.stacks.remove(thread)),
+            Record::ThreadEnd { thread, .. } => self.stacks.remove(thread),
             _ => {}
         }
+        Ok(())
+    }
+}
+
+impl Survey {
+    /// What is kept for the second pass.
+    pub(super) fn findings(&self) -> Load {
+        Load::of(&self.on_lanes.0) + Load::of(&self.outlived.0) + Load::of(&self.flows) + self.regrouping.load()
     }
 
     fn parent(&mut self, parent: Parent) -> Option<&mut Call> {
@@ -108,7 +122,8 @@ impl Survey {
 
     fn exit(&mut self, call: CallId, thread: ThreadId, time: u64) {
         let stack = self.stacks.get(thread);
-        let Some(position) = stack.iter().rposition(|&(entered, _)| entered == call) else { return };
+        let Some(position) = stack.find(|&(entered, _)| entered == call) else { return };
+        let stack = &mut stack.frames;
         if position + 1 < stack.len() {
             stack[position..].iter().for_each(|&(_, number)| self.on_lanes.add(number));
         }
@@ -139,6 +154,7 @@ impl Survey {
         for (_, call) in std::mem::take(&mut self.calls).into_entries().filter(|(_, call)| call.exit.is_some()) {
             self.on_lanes.add(call.number);
         }
+        self.stacks = Stacks::default();
         self.flows.sort_unstable();
     }
 }

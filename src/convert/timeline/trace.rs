@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use super::proto::{self, Interned, InternedData, TracePacket, TrackDescriptor};
 use super::proto::{annotation, close, event, open, put_fixed, put_number};
 use super::{Canvas, Mark, Shape, Track};
-use crate::analysis::text_of;
 use crate::record::{Callsite, Counter, CounterId, Field, Number, Process, ThreadId, Value};
 
 const SEQUENCE: u32 = 1;
@@ -180,7 +179,7 @@ fn annotate(out: &mut Vec<u8>, name: u64, field: Field<'_>) {
         Value::I64(value) => put_number(out, annotation::INT, value as u64),
         Value::F64(value) => put_fixed(out, annotation::DOUBLE, value.to_bits()),
         Value::Str(text) | Value::Debug(text) if !field.cut => put_text(out, text),
-        _ => put_text(out, &text_of(field)),
+        _ => put_text(out, &field.text()),
     }
     close(out, start);
 }

@@ -13,7 +13,7 @@ use tracing_timeline::stats::{Replay, Run};
 
 use crate::Failure;
 use crate::files;
-use crate::input::Input;
+use crate::input::{Input, budget};
 use crate::passes::Passes;
 use crate::select::{Select, percent, time};
 
@@ -81,8 +81,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
 
 /// A verdict from a damaged file would mislead, so any damage is an error.
 fn replay(input: Input<'_>, select: &Select) -> Result<Run, Failure> {
-    let (mut passes, mut replay) = (Passes::new(input, select)?, Replay::new());
-    let read = passes.once(&mut replay).map_err(|error| Failure::input(input.error(error)));
+    let budget = budget();
+    let (mut passes, mut replay) = (Passes::new(input, select)?, Replay::new().with_budget(&budget));
+    let read = passes.once(&mut replay, &budget).map_err(|error| Failure::input(input.error(error)));
     passes.check(read)?;
     passes.finish().map(|()| replay.finish())
 }

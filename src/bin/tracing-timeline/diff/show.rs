@@ -7,9 +7,8 @@ use serde::Serialize;
 use tracing_timeline::analysis::{Change, Comparison, Diff, Measure, Side};
 use tracing_timeline::stats::{Escaped, Readable, Table};
 
-use crate::json;
-use crate::paint::{BAD, FAINT, GOOD, STRONG, notes, paint, paragraph};
-use crate::report::{escape_markdown, markdown_table, screen};
+use crate::paint::{BAD, FAINT, GOOD, STRONG, notes, paint, paragraph, screen};
+use crate::{json, markdown};
 
 /// Hosts limit the length of a comment.
 const MOST_MARKDOWN_ROWS: usize = 100;
@@ -50,8 +49,8 @@ fn listed(diff: &Diff, all: bool) -> Vec<&Comparison> {
 /// The headings, then a row for each section.
 fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
     let time = |side: Option<Side>| match side {
-        Some(Side { time, spread: Some(spread), .. }) => format!("{} ±{:.0}%", Readable(time), 100.0 * spread),
-        Some(Side { time, .. }) => Readable(time).to_string(),
+        Some(Side { wall, spread: Some(spread), .. }) => format!("{} ±{:.0}%", Readable(wall), 100.0 * spread),
+        Some(Side { wall, .. }) => Readable(wall).to_string(),
         None => "-".to_owned(),
     };
     let row = |section: &&Comparison| {
@@ -59,7 +58,7 @@ fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
             ..10.0 => format!("{:+.1}%", 100.0 * (ratio - 1.0)),
             _ => format!("×{ratio:.0}"),
         });
-        let own = match section.base.zip(section.new).map(|(base, new)| (base.self_time, new.self_time)) {
+        let own = match section.base.zip(section.new).map(|(base, new)| (base.mean_self_time, new.mean_self_time)) {
             Some((base, new)) if base == new => "0".to_owned(),
             Some((base, new)) => format!("{}{}", if new > base { '+' } else { '-' }, Readable(new.abs_diff(base))),
             None => "-".to_owned(),
@@ -77,7 +76,7 @@ fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
             }
             change => word(change),
         };
-        let (name, figure) = (Escaped(&section.name).to_string(), measure(section.measure).to_owned());
+        let (name, figure) = (Escaped(&section.section).to_string(), measure(section.measure).to_owned());
         vec![name, verdict.to_owned(), change, figure, time(section.base), time(section.new), own, calls]
     };
     let headings = ["section", "verdict", "change", "of", "base", "new", "self", "calls"].map(str::to_owned).into();
@@ -107,12 +106,12 @@ pub fn markdown(diff: &Diff, all: bool, out: &mut impl Write) -> io::Result<()> 
     let (shown, others) = sections.split_at(sections.len().min(if all { usize::MAX } else { MOST_MARKDOWN_ROWS }));
     if !shown.is_empty() {
         writeln!(out)?;
-        markdown_table(&cells(shown), out)?;
+        markdown::table(&cells(shown), out)?;
     }
     if !others.is_empty() {
         writeln!(out, "\n… and {} more", others.len())?;
     }
-    diff.warnings().iter().try_for_each(|warning| writeln!(out, "\n> {}", escape_markdown(warning)))
+    diff.warnings().iter().try_for_each(|warning| writeln!(out, "\n> {}", markdown::escape(warning)))
 }
 
 #[derive(Serialize)]
@@ -141,21 +140,21 @@ struct Entry<'a> {
 struct SideEntry {
     runs: usize,
     calls: f64,
-    time_ns: u128,
+    wall_ns: u128,
     spread: Option<f64>,
-    self_ns: u128,
+    mean_self_ns: u128,
 }
 
 pub fn json(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
-    let side = |Side { runs, calls, time, spread, self_time, .. }| SideEntry {
+    let side = |Side { runs, calls, wall, spread, mean_self_time, .. }| SideEntry {
         runs,
         calls,
-        time_ns: time.as_nanos(),
+        wall_ns: wall.as_nanos(),
         spread,
-        self_ns: self_time.as_nanos(),
+        mean_self_ns: mean_self_time.as_nanos(),
     };
     let sections = diff.sections.iter().map(|section| Entry {
-        section: (&section.name).into(),
+        section: (&section.section).into(),
         verdict: word(section.change),
         calls_changed: section.calls_changed,
         measure: measure(section.measure),

@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = period)]
     interval: Duration,
     /// What to sort the sections by
-    #[arg(long, value_enum, default_value = "self", ignore_case = true)]
+    #[arg(long, value_enum, value_name = "KEY", default_value = "self", ignore_case = true)]
     sort: Sort,
     /// Show only the first N sections, or all with 0 [default: one screen]
     #[arg(long, value_name = "N")]

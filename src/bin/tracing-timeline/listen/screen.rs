@@ -4,17 +4,15 @@ use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
 use std::time::SystemTime;
 
-use anstream::ColorChoice;
-use anstyle::Style;
 use tracing_timeline::live::Address;
 use tracing_timeline::live::server::Program;
 use tracing_timeline::record::{CounterKind, Number, Origin};
 use tracing_timeline::stats::{Escaped, Readable, Snapshot};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::Args;
 use super::board::{Board, News, calls, title};
-use crate::report::screen;
+use crate::paint::{STRONG, cut, paint, screen};
 use crate::tell;
 
 const ENTER_OWN_SCREEN: &str = "\x1b[?1049h";
@@ -139,12 +137,11 @@ impl<'a, W: Write> Screen<'a, W> {
         }
         lines.extend(news.into_iter().rev());
 
-        let is_styled = anstream::AutoStream::choice(&io::stdout()) != ColorChoice::Never;
         let mut frame = GO_HOME.to_owned();
         // The last row stays free for the cursor, so that nothing scrolls.
         for (index, line) in lines.iter().enumerate().take(height.saturating_sub(1)) {
-            let style = if is_styled && headings.contains(&index) { Style::new().bold() } else { Style::new() };
-            frame += &format!("{CLEAR_LINE}{style}{}{style:#}\n", cut(line, width));
+            let line = cut(line, width);
+            frame += &format!("{CLEAR_LINE}{}\n", if headings.contains(&index) { paint(STRONG, &line) } else { line });
         }
         write!(self.out, "{frame}{CLEAR_BELOW}")
     }
@@ -191,16 +188,4 @@ fn counters(sum: &Snapshot, width: usize, most: usize) -> Vec<String> {
         }
     }
     lines.iter().map(|line| cut(line, width)).collect()
-}
-
-fn cut(line: &str, width: usize) -> String {
-    if line.width() <= width {
-        return line.to_owned();
-    }
-    let mut used = 1;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used <= width
-    };
-    line.chars().take_while(fits).chain(['…']).collect()
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tracing_timeline::stats::{BreakdownRow, Escaped, Readable, Reported, Table};
 
-use super::{View, csv, text};
+use super::{View, csv};
+use crate::markdown;
+use crate::paint::screen;
 
-const PLACE: [&str; 4] = ["tag", "type", "node", "subgraph"];
-const TIMES: [&str; 7] = ["first", "mean", "deviation", "min", "max", "total", "own"];
+const TIMES: [&str; 7] = ["first", "mean", "deviation", "min", "max", "sum", "own"];
 
 fn times(row: &BreakdownRow) -> [Duration; 7] {
     let wall = &row.wall;
@@ -17,8 +18,7 @@ fn times(row: &BreakdownRow) -> [Duration; 7] {
 }
 
 fn place(row: &BreakdownRow, text: impl Fn(&str) -> String) -> [String; 4] {
-    let (node, subgraph) =
-        row.place.map(|(node, subgraph)| (node.to_string(), subgraph.to_string())).unwrap_or_default();
+    let [node, subgraph] = [row.node, row.subgraph].map(|number| number.map(|it| it.to_string()).unwrap_or_default());
     [row.tag.as_deref().map(text).unwrap_or_default(), row.event_type.to_string(), node, subgraph]
 }
 
@@ -31,19 +31,24 @@ pub fn table(view: &View<'_>, rows: &[BreakdownRow], is_markdown: bool, out: &mu
         let figures = [row.wall.count().to_string(), first, mean, deviation, own, share, cumulative];
         [&place(row, |tag| Escaped(tag).to_string())[shown.clone()], &figures].concat()
     });
-    let headings = PLACE[shown.clone()].iter().chain(&headings).map(|&heading| heading.to_owned()).collect();
+    let headings = ["tag", "type", "node", "subgraph"][shown.clone()]
+        .iter()
+        .chain(&headings)
+        .map(|&heading| heading.to_owned())
+        .collect();
     let cells: Vec<Vec<String>> = [headings].into_iter().chain(cells).collect();
     let more = rows.len() + 1 - cells.len();
     match rows {
         [] => writeln!(out, "No call on the timeline matches.")?,
-        _ if is_markdown => text::markdown_table(&cells, out)?,
-        _ => writeln!(out, "{}", Table::align(cells, text::screen().0))?,
+        _ if is_markdown => markdown::table(&cells, out)?,
+        _ => writeln!(out, "{}", Table::align(cells, screen().0))?,
     }
     if more > 0 { writeln!(out, "{}… and {more} more", if is_markdown { "\n" } else { "" }) } else { Ok(()) }
 }
 
 pub fn csv_rows(rows: &[BreakdownRow]) -> Vec<Vec<String>> {
-    let headings = PLACE.into_iter().chain(["calls"]).map(str::to_owned).chain(TIMES.map(|time| format!("{time}_ns")));
+    let headings = ["tag", "event_type", "node", "subgraph", "calls"].map(str::to_owned);
+    let headings = headings.into_iter().chain(TIMES.map(|time| format!("{time}_ns")));
     let row = |row: &BreakdownRow| {
         let figures = [row.wall.count().to_string()].into_iter().chain(times(row).map(|it| it.as_nanos().to_string()));
         let shares = [row.share, row.cumulative_share].map(|share| share.to_string());
@@ -54,9 +59,8 @@ pub fn csv_rows(rows: &[BreakdownRow]) -> Vec<Vec<String>> {
 }
 
 pub fn json_row(row: &BreakdownRow) -> Value {
-    let (node, subgraph) = row.place.unzip();
     let mut object = json!({
-        "tag": row.tag, "event_type": row.event_type.as_str(), "node": node, "subgraph": subgraph,
+        "tag": row.tag, "event_type": row.event_type.as_str(), "node": row.node, "subgraph": row.subgraph,
         "calls": row.wall.count(), "share": row.share, "cumulative_share": row.cumulative_share,
     });
     for (name, time) in TIMES.into_iter().zip(times(row)) {
@@ -68,15 +72,15 @@ pub fn json_row(row: &BreakdownRow) -> Value {
 /// The statuses, and the settings: each as a line for people and as JSON.
 pub fn reported(view: &View<'_>) -> [Vec<(String, Value)>; 2] {
     let mut lists = [Vec::new(), Vec::new()];
-    for (tag, event_type, reported, count) in view.breakdown.reported().filter(|(tag, ..)| view.matches(tag)) {
+    for note in view.breakdown.reported().filter(|note| view.matches(&note.tag)) {
+        let (tag, event_type, reported, count) = (note.tag.as_str(), note.event_type, &note.reported, note.count);
         let (text, mut object) = match reported {
-            Reported::Status(status, place) => {
-                let at = place.map(|(node, subgraph)| format!(", at node {node} of subgraph {subgraph}"));
-                let (node, subgraph) = place.unzip();
+            Reported::Status { status, node, subgraph, .. } => {
+                let at = node.zip(*subgraph).map(|(node, subgraph)| format!(", at node {node} of subgraph {subgraph}"));
                 let object = json!({"source": status.source, "code": status.code, "node": node, "subgraph": subgraph});
                 (format!("{status}{}", at.unwrap_or_default()), object)
             }
-            Reported::RunStatus(delegate, interpreter) => (
+            Reported::RunStatus { delegate, interpreter, .. } => (
                 format!("delegate {delegate}, interpreter {interpreter}"),
                 json!({"delegate_status": delegate, "interpreter_status": interpreter}),
             ),

@@ -7,6 +7,8 @@ use tracing_timeline::record::Distribution;
 use tracing_timeline::stats::{Escaped, Rate, Readable, SectionStats, Table};
 
 use super::{View, text};
+use crate::markdown;
+use crate::paint::{screen, wrap};
 
 /// The most rows that a histogram is drawn in.
 const ROWS: usize = 12;
@@ -14,7 +16,7 @@ const LONGEST_BAR: usize = 40;
 
 pub fn write(view: &View<'_>, as_markdown: bool, out: &mut impl Write) -> io::Result<()> {
     let heading = text::heading(view.report);
-    writeln!(out, "{}", if as_markdown { text::escape_markdown(&heading) } else { heading })?;
+    writeln!(out, "{}", if as_markdown { markdown::escape(&heading) } else { heading })?;
     for section in &view.sections {
         // A group has no interval of its own: its callsite keeps that.
         let is_callsite = |other: &&SectionStats| other.callsite == section.callsite && other.group.is_none();
@@ -26,11 +28,7 @@ pub fn write(view: &View<'_>, as_markdown: bool, out: &mut impl Write) -> io::Re
         }
     }
     for note in text::notes(view) {
-        writeln!(
-            out,
-            "\n{}",
-            if as_markdown { text::escape_markdown(&note) } else { text::wrap(&note, text::screen().0).join("\n") }
-        )?;
+        writeln!(out, "\n{}", if as_markdown { markdown::escape(&note) } else { wrap(&note, screen().0).join("\n") })?;
     }
     Ok(())
 }
@@ -70,7 +68,7 @@ fn lines(section: &SectionStats, interval: &Distribution, total_self: Duration) 
             .collect()
     };
     let headings = ["", "total", "mean", "ema", "min", "p50", "p90", "p99", "p99.9", "max"].map(str::to_owned).into();
-    let table = Table::align(vec![headings, row("wall", &figures.wall), row("interval", interval)], text::screen().0);
+    let table = Table::align(vec![headings, row("wall", &figures.wall), row("interval", interval)], screen().0);
     let (wall, interval) = (histogram(&figures.wall), histogram(interval));
     format!("{title}\n\n{}\n\n{table}\n\nwall\n{wall}\n{interval_name}\n{interval}", totals.join("\n"))
 }

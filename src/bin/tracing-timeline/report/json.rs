@@ -3,16 +3,18 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use tracing_timeline::record::{Callsite, Distribution, Group, Histogram, Number, Origin};
+use tracing_timeline::record::{Callsite, Group, Histogram, Number, Origin};
 use tracing_timeline::stats::{CounterStats, Run, SectionStats, Source};
 
-use super::{View, breakdown};
+use super::{View, breakdown, text};
+use crate::json::{self, Fields, Times, times};
 
 #[derive(Serialize)]
 struct Document<'a> {
     complete: bool,
     lost_records: u64,
     elapsed_ns: u128,
+    warnings: Vec<String>,
     runs: Vec<RunEntry<'a>>,
     sections: Vec<Section<'a>>,
     events: Vec<Event<'a>>,
@@ -86,6 +88,7 @@ struct Place<'a> {
 
 #[derive(Serialize)]
 struct Section<'a> {
+    section: String,
     #[serde(flatten)]
     place: Place<'a>,
     group: Option<String>,
@@ -105,29 +108,6 @@ struct Section<'a> {
 }
 
 #[derive(Serialize)]
-struct Times {
-    count: u64,
-    sum_ns: u128,
-    min_ns: u128,
-    mean_ns: u128,
-    p50_ns: u128,
-    p90_ns: u128,
-    p99_ns: u128,
-    p999_ns: u128,
-    max_ns: u128,
-    ema_ns: u128,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    buckets: Option<Vec<Bucket>>,
-}
-
-#[derive(Serialize)]
-struct Bucket {
-    low_ns: u128,
-    high_ns: u128,
-    count: u64,
-}
-
-#[derive(Serialize)]
 struct Event<'a> {
     #[serde(flatten)]
     place: Place<'a>,
@@ -136,12 +116,13 @@ struct Event<'a> {
 
 #[derive(Serialize)]
 struct OpenSpan<'a> {
+    section: String,
     #[serde(flatten)]
     place: Place<'a>,
     group: Option<String>,
     thread: u32,
     age_ns: u128,
-    fields: std::collections::BTreeMap<&'a str, &'a str>,
+    fields: Fields<'a>,
 }
 
 fn place(callsite: &Callsite) -> Place<'_> {
@@ -173,22 +154,10 @@ fn counter(stats: &CounterStats) -> Counter<'_> {
     }
 }
 
-fn times(all: &Distribution, with_buckets: bool) -> Times {
-    let buckets = all.buckets().map(|bucket| Bucket {
-        low_ns: bucket.low.as_nanos(),
-        high_ns: bucket.high.as_nanos(),
-        count: bucket.count,
-    });
-    let [p50_ns, p90_ns, p99_ns, p999_ns] = [50.0, 90.0, 99.0, 99.9].map(|percent| all.percentile(percent).as_nanos());
-    let [sum_ns, min_ns, mean_ns, max_ns, ema_ns] =
-        [all.sum(), all.min(), all.mean(), all.max(), all.ema()].map(|time| time.as_nanos());
-    let buckets = with_buckets.then(|| buckets.collect());
-    Times { count: all.count(), sum_ns, min_ns, mean_ns, p50_ns, p90_ns, p99_ns, p999_ns, max_ns, ema_ns, buckets }
-}
-
 fn section(section: &SectionStats, with_buckets: bool) -> Section<'_> {
     let figures = &section.figures;
     Section {
+        section: section.label(),
         place: place(&section.callsite),
         group: section.group.as_ref().map(Group::to_string),
         overflow: section.group == Some(Group::Overflow),
@@ -228,11 +197,12 @@ fn run(run: &Run) -> Option<RunEntry<'_>> {
 pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let report = view.report;
     let open_spans = report.open_calls().into_iter().map(|call| OpenSpan {
+        section: call.callsite.label(call.group.as_ref()),
         place: place(&call.callsite),
         group: call.group.as_ref().map(Group::to_string),
         thread: call.thread.get(),
         age_ns: call.age.as_nanos(),
-        fields: call.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+        fields: json::fields(&call.fields),
     });
     let [statuses, settings] = breakdown::reported(view).map(|all| all.into_iter().map(|(_, json)| json).collect());
     let top = view.top.unwrap_or(usize::MAX);
@@ -240,6 +210,7 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         complete: report.is_complete(),
         lost_records: report.snapshot.lost_records,
         elapsed_ns: report.snapshot.elapsed.as_nanos(),
+        warnings: text::notes(view),
         runs: report.runs.iter().filter_map(run).collect(),
         sections: view.sections.iter().map(|row| section(row, view.is_detail)).collect(),
         events: view.events().map(|event| Event { place: place(&event.callsite), count: event.count }).collect(),
@@ -249,6 +220,5 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         breakdown: view.rows.as_ref().map(|rows| rows.iter().take(top).map(breakdown::json_row).collect()),
         open_spans: open_spans.collect(),
     };
-    serde_json::to_writer_pretty(&mut *out, &document)?;
-    writeln!(out)
+    json::write(&document, out)
 }

@@ -13,8 +13,6 @@ use std::path::PathBuf;
 use tracing_timeline::record::EventType;
 use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report, Run, SectionStats, SortKey};
 
-pub use text::{escape_markdown, markdown_table, screen, wrap};
-
 use crate::input::{Input, budget};
 use crate::{Failure, tell};
 
@@ -34,7 +32,7 @@ pub struct Args {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to sort the sections by
-    #[arg(long, value_enum, default_value = "self", ignore_case = true)]
+    #[arg(long, value_enum, value_name = "KEY", default_value = "self", ignore_case = true)]
     sort: Sort,
     /// Show only the first N sections, or all with 0 [default: one screen in a table, otherwise all]
     #[arg(long, value_name = "N")]
@@ -46,11 +44,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     section: Option<String>,
     /// Group the timeline's calls by event type, or by tag with node and subgraph
-    #[arg(long, value_enum, ignore_case = true, conflicts_with_all = ["section", "sort"])]
+    #[arg(long, value_enum, value_name = "KEY", ignore_case = true, conflicts_with_all = ["section", "sort"])]
     by: Option<By>,
     /// With --by: only these event types, such as operator_invoke
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', requires = "by")]
     types: Vec<EventType>,
+    /// How to print it
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
 }
@@ -198,11 +197,7 @@ fn show(args: &Args, report: &Report, breakdown: &Breakdown, out: &mut impl Writ
 
 /// The sections that `name` means: a span's name or `name[group]`, with as much of the target as tables show.
 fn named<'a>(sections: &[&'a SectionStats], name: &str) -> Result<Vec<&'a SectionStats>, String> {
-    let is_meant = |section: &&SectionStats| {
-        let (target, line) = (&section.callsite.target, section.callsite.line.unwrap_or(0));
-        let forms = [section.name().to_owned(), section.label(), format!("{}:{line}", section.label())];
-        forms.iter().any(|form| format!("::{target}::{form}").ends_with(&format!("::{name}")))
-    };
+    let is_meant = |section: &&SectionStats| section.callsite.is_named(section.group.as_ref(), name);
     let found: Vec<&SectionStats> = sections.iter().copied().filter(is_meant).collect();
     if !found.is_empty() {
         return Ok(found);

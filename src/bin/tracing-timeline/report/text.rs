@@ -3,14 +3,13 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use terminal_size::{Height, Width, terminal_size_of};
 use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Run, Source, Table};
 
 use super::{View, breakdown};
 use crate::input::STARTS_LATE;
+use crate::markdown;
+use crate::paint::{cut, screen, wrap};
 
-/// For output that goes to no terminal.
-const DEFAULT_SCREEN: (usize, usize) = (120, 32);
 const FEWEST_SECTIONS: usize = 5;
 /// Of open spans, and of events.
 const LISTED: usize = 3;
@@ -19,12 +18,6 @@ const LONG_LISTED: usize = 6;
 
 const EMPTY: &str = "The capture has no spans. Is the layer in the subscriber that was installed? Does the guard live \
     until the program ends? Does a filter (TRACING_TIMELINE_FILTER, RUST_LOG, a `max_level_*` feature) hide them?";
-
-/// The columns and rows that there are room for.
-pub fn screen() -> (usize, usize) {
-    terminal_size_of(io::stdout())
-        .map_or(DEFAULT_SCREEN, |(Width(width), Height(height))| (width.into(), height.into()))
-}
 
 /// What was recorded, and where the figures come from.
 pub fn heading(report: &Report) -> String {
@@ -127,27 +120,12 @@ fn open_span(call: &OpenCall) -> String {
         .to_string()
 }
 
-/// Breaks a sentence between words.
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::<String>::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-}
-
 pub fn table(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (width, height) = screen();
     let mut below = Vec::new();
     for (title, items) in view.lists() {
         below.extend([String::new(), title]);
-        below.extend(items.iter().map(|item| match item.char_indices().nth(width.saturating_sub(3)) {
-            Some((end, _)) => format!("  {}…", &item[..end]),
-            None => format!("  {item}"),
-        }));
+        below.extend(items.iter().map(|item| cut(&format!("  {item}"), width)));
     }
     let notes: Vec<String> = notes(view).iter().flat_map(|note| wrap(note, width)).collect();
     below.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
@@ -165,43 +143,19 @@ pub fn table(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     below.iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// Keeps text from being read as Markdown or HTML.
-pub fn escape_markdown(text: &str) -> String {
-    text.chars().fold(String::new(), |mut escaped, c| {
-        match c {
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '&' => escaped.push_str("&amp;"),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '!' | '$' | '@' => escaped.extend(['\\', c]),
-            _ => escaped.push(c),
-        }
-        escaped
-    })
-}
-
-pub fn markdown_table(cells: &[Vec<String>], out: &mut impl Write) -> io::Result<()> {
-    for (index, row) in cells.iter().enumerate() {
-        writeln!(out, "| {} |", row.iter().map(|cell| escape_markdown(cell)).collect::<Vec<_>>().join(" | "))?;
-        if index == 0 {
-            writeln!(out, "|---|{}", "--:|".repeat(row.len() - 1))?;
-        }
-    }
-    Ok(())
-}
-
 pub fn markdown(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let table = view.table().with_top(view.top.unwrap_or(usize::MAX));
     match &view.rows {
         Some(rows) => breakdown::table(view, rows, true, out)?,
-        None => markdown_table(&table.cells(), out)?,
+        None => markdown::table(&table.cells(), out)?,
     }
     if view.rows.is_none() && table.left_out() > 0 {
         writeln!(out, "\n… and {} more", table.left_out())?;
     }
-    writeln!(out, "\n{}", escape_markdown(&heading(view.report)))?;
+    writeln!(out, "\n{}", markdown::escape(&heading(view.report)))?;
     for (title, items) in view.lists() {
         writeln!(out, "\n{title}\n")?;
-        items.iter().try_for_each(|item| writeln!(out, "- {}", escape_markdown(item)))?;
+        items.iter().try_for_each(|item| writeln!(out, "- {}", markdown::escape(item)))?;
     }
-    notes(view).iter().try_for_each(|note| writeln!(out, "\n> {}", escape_markdown(note)))
+    notes(view).iter().try_for_each(|note| writeln!(out, "\n> {}", markdown::escape(note)))
 }

@@ -1,14 +1,14 @@
 //! The finding for programs. Times are whole nanoseconds.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use tracing_timeline::analysis::{self, CauseKind, Tail, Verdict};
 
-use crate::json::Section;
+use crate::json::{Fields, Head, Section, fields};
 
 #[derive(Serialize)]
 pub struct Document<'a> {
+    #[serde(flatten)]
+    head: Head,
     #[serde(flatten)]
     section: Section<'a>,
     verdict: &'static str,
@@ -21,9 +21,6 @@ pub struct Document<'a> {
     fields: Vec<Marker<'a>>,
     events: Vec<Marker<'a>>,
     worst: Option<Waterfall<'a>>,
-    complete: bool,
-    lost_records: u64,
-    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -58,22 +55,24 @@ struct Marker<'a> {
 struct Waterfall<'a> {
     start_ns: u128,
     wall_ns: u128,
-    calls: Vec<Step<'a>>,
+    steps: Vec<Step<'a>>,
     events_left_out: u64,
 }
 
 #[derive(Serialize)]
 struct Step<'a> {
-    section: String,
+    #[serde(flatten)]
+    section: Section<'a>,
     depth: usize,
     thread: u32,
     start_ns: u128,
     wall_ns: Option<u128>,
     self_ns: u128,
     critical_ns: u128,
-    fields: BTreeMap<&'a str, &'a str>,
+    fields: Fields<'a>,
     events: Vec<Event<'a>>,
     calls_left_out: u64,
+    critical_left_out_ns: u128,
 }
 
 #[derive(Serialize)]
@@ -81,7 +80,7 @@ struct Event<'a> {
     time_ns: u128,
     level: &'static str,
     text: &'a str,
-    fields: BTreeMap<&'a str, &'a str>,
+    fields: Fields<'a>,
 }
 
 impl<'a> Document<'a> {
@@ -101,17 +100,15 @@ impl<'a> Document<'a> {
             typical,
             extra_ns: tail.extra().as_nanos(),
             causes: tail.causes.iter().map(cause).collect(),
-            fields: tail.fields.iter().map(|field| Marker { value: Some(&field.value), ..marker(field) }).collect(),
+            fields: tail.fields.iter().map(marker).collect(),
             events: tail.events.iter().map(marker).collect(),
             worst: tail.worst.as_ref().map(|worst| Waterfall {
                 start_ns: worst.start.as_nanos(),
                 wall_ns: worst.wall.as_nanos(),
-                calls: worst.steps.iter().map(step).collect(),
+                steps: worst.steps.iter().map(step).collect(),
                 events_left_out: worst.events_left_out,
             }),
-            complete: tail.overview.complete,
-            lost_records: tail.overview.lost_records,
-            warnings: tail.warnings(),
+            head: Head::new(&tail.overview, tail.warnings()),
         }
     }
 }
@@ -130,11 +127,13 @@ fn cause(cause: &analysis::Cause) -> Cause<'_> {
 
 fn marker(marker: &analysis::Marker) -> Marker<'_> {
     let analysis::Marker { slow_share, other_share, .. } = *marker;
-    Marker { name: &marker.name, value: None, section: marker.section.label(), slow_share, other_share }
-}
-
-fn fields(fields: &[(String, String)]) -> BTreeMap<&str, &str> {
-    fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
+    Marker {
+        name: &marker.name,
+        value: marker.value.as_deref(),
+        section: marker.section.label(),
+        slow_share,
+        other_share,
+    }
 }
 
 fn step(step: &analysis::Step) -> Step<'_> {
@@ -145,7 +144,7 @@ fn step(step: &analysis::Step) -> Step<'_> {
         fields: fields(&event.fields),
     });
     Step {
-        section: step.name.label(),
+        section: (&step.section).into(),
         depth: step.depth,
         thread: step.thread.get(),
         start_ns: step.start.as_nanos(),
@@ -155,5 +154,6 @@ fn step(step: &analysis::Step) -> Step<'_> {
         fields: fields(&step.fields),
         events: events.collect(),
         calls_left_out: step.calls_left_out,
+        critical_left_out_ns: step.critical_left_out.as_nanos(),
     }
 }

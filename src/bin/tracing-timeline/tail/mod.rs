@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = |text: &str| percent(text, 25.0))]
     slowest: f64,
     /// How to print it
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
     #[command(flatten)]
     select: Select,
@@ -41,8 +41,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    #[value(alias = "table")]
-    Text,
+    Table,
     Json,
 }
 
@@ -50,12 +49,12 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let files = crate::files::one_run(&args.files)?;
     let input = Input(&files);
     let options =
-        args.section.iter().fold(TailOptions::default().with_percent(args.slowest), TailOptions::with_section);
+        args.section.iter().fold(TailOptions::default().with_slowest(args.slowest), TailOptions::with_section);
     let mut passes = Passes::new(input, &args.select)?;
     let tail = Tail::read(&mut passes, &options).map_err(|error| Failure::input(input.error(error)));
     let tail = passes.check(tail)?;
     match args.format {
-        Format::Text => text::write(&tail, out)?,
+        Format::Table => text::write(&tail, out)?,
         Format::Json => json::write(&document::Document::new(&tail), out)?,
     }
     out.flush()?;

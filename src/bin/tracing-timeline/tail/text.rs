@@ -8,8 +8,7 @@ use tracing_timeline::analysis::{Cause, Step, Tail, Waterfall};
 use tracing_timeline::stats::{Escaped, Readable, Table};
 use unicode_width::UnicodeWidthStr;
 
-use crate::paint::{BAD, FAINT, STRONG, cut, fit, indent, notes, paint, paragraph};
-use crate::report::screen;
+use crate::paint::{BAD, FAINT, STRONG, cut, fit, indent, notes, paint, paragraph, screen};
 
 const CAUSES: usize = 5;
 const MARKERS: usize = 6;
@@ -115,7 +114,7 @@ fn rows(step: &Step, whole: Duration, cells: usize) -> Vec<Row> {
     };
     let mut rows = vec![Row {
         depth: step.depth,
-        name: Escaped(&step.name).to_string(),
+        name: Escaped(&step.section).to_string(),
         fields: fields(&step.fields),
         times: [
             time(step.start),

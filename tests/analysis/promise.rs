@@ -1,0 +1,93 @@
+//! What scripts rely on. `promise.txt` lists it: a release may add lines there, and never change or remove one.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use tracing::{info, info_span, warn};
+use tracing_timeline::profiler::{EventType, Profiler, Status};
+
+use crate::{Capture, capture, command, result, work};
+
+/// A run that fills every list and object of every document.
+fn everything() -> Capture {
+    capture(|rig| {
+        let profiler = rig.guard.profiler();
+        profiler.add_event_with_data("model", EventType::TelemetrySettings, &[("threads", 4.into())]);
+        profiler.add_event("prepare", EventType::DelegateTelemetry, Status::from(7).into(), 1, 2);
+        profiler.scope("invoke", EventType::RuntimeInstrumentation, -1, 0).set_metadata(0, 1);
+        info!(histogram.size = 3);
+        for id in 0..300 {
+            let is_slow = id % 100 == 0;
+            let _request = info_span!("request", is_slow).entered();
+            is_slow.then(|| warn!("slow"));
+            work(rig, info_span!("query"), if is_slow { 50 } else { 1 });
+        }
+        info_span!("open")
+    })
+}
+
+/// The arguments in a command's short help, each with its default and its possible values.
+fn flags(name: &str) -> Vec<String> {
+    let help = result(&mut command(&[name, "-h"], &[])).1;
+    let flag = |line: &str| {
+        let (flag, text) = line.trim_start().split_once("  ").filter(|(flag, _)| flag.starts_with(['-', '<', '[']))?;
+        let notes = ["[default: ", "[possible values: "].into_iter().filter_map(|start| {
+            let note = text.split_once(start)?.1.split_once(']')?.0;
+            // A default in words is no value.
+            (start != "[default: " || !note.contains(' ')).then(|| format!(" {start}{note}]"))
+        });
+        Some(format!("{name} {flag}{}", notes.collect::<String>()))
+    };
+    help.lines().filter_map(flag).filter(|line| !line.contains("--help")).collect()
+}
+
+/// The path of each key, as in `jq`. Those within `fields` and `values` are the program's own.
+fn keys(path: &str, value: &Value, found: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| keys(&format!("{path}[]"), item, found)),
+        Value::Object(object) if !path.ends_with(".fields") && !path.ends_with(".values") => {
+            for (key, value) in object {
+                found.insert(format!("{path}.{key}"));
+                keys(&format!("{path}.{key}"), value, found);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn promised() -> BTreeSet<String> {
+    include_str!("promise.txt").lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn the_flags_keys_and_columns_are_those_promised() {
+    let help = result(&mut command(&["-h"], &[])).1;
+    let names =
+        help.lines().skip_while(|&line| line != "Commands:").skip(1).map_while(|it| it.split_whitespace().next());
+    let mut found: BTreeSet<String> = names.filter(|&name| name != "help").flat_map(flags).collect();
+
+    let capture = everything();
+    let (section, by) = (["report", "--section", "query"], ["report", "--by", "tag"]);
+    for args in [&section[..], &by, &["tree"], &["tail"], &["diff", capture.path.to_str().unwrap()]] {
+        keys(&format!("{} json ", args[0]), &capture.json(args), &mut found);
+    }
+    for args in [&by[..1], &by] {
+        let csv = capture.text(&[args, &["--format", "csv"]].concat());
+        let columns = csv.lines().next().unwrap().split(',').zip(1..);
+        found.extend(columns.map(|(column, place)| format!("{} csv {place:02} {column}", args.join(" "))));
+    }
+
+    let promised = promised();
+    let [broken, new] = [promised.difference(&found), found.difference(&promised)];
+    let [broken, new] = [broken, new].map(|lines| lines.map(|line| format!("{line}\n")).collect::<String>());
+    assert!(broken.is_empty() && new.is_empty(), "Promised and missing:\n{broken}To add to promise.txt:\n{new}End.");
+}
+
+#[test]
+fn the_manual_has_every_key() {
+    let pages = ["command", "questions", "counters", "profiler"];
+    let read = |page| std::fs::read_to_string(format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let (manual, promised) = (pages.map(read).concat(), promised());
+    let keys = promised.iter().filter(|line| line.contains(" json .")).filter_map(|line| line.rsplit('.').next());
+    assert_eq!(keys.filter(|key| !manual.contains(&format!("`{key}`"))).collect::<Vec<_>>(), [""; 0]);
+}
