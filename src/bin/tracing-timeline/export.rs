@@ -8,7 +8,13 @@ use tracing_timeline::otlp::{self, Config, Exporter, Temporality};
 use tracing_timeline::record::{Record, Sampler, Sink, Timestamp};
 
 use crate::input::Input;
-use crate::{Failure, tell};
+use crate::select::time;
+use crate::{Failure, progress, tell};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-timeline export app.timelinez --service-name checkout
+  tracing-timeline export app.timelinez --endpoint https://collector:4317 --protocol grpc --ratio 0 --keep-slow 500ms";
 
 /// Small, so that the progress of reading is that of sending.
 const QUEUE_BUDGET: usize = 4 << 20;
@@ -17,9 +23,7 @@ const QUEUE_BUDGET: usize = 4 << 20;
 ///
 /// The OTEL_* variables count as they do in a program, and the flags override them.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  tracing-timeline export app.timelinez --service-name checkout\n  tracing-timeline export app.timelinez --endpoint https://collector:4317 --protocol grpc --ratio 0 --keep-slow 500ms"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The capture, the rotated files of one run or their folder, or - for standard input
     #[arg(required = true, value_name = "FILE")]
@@ -46,7 +50,7 @@ pub struct Args {
     #[arg(long, value_parser = ratio)]
     ratio: Option<f64>,
     /// Also send the traces whose local root is slower than this, such as 500ms
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     keep_slow: Option<Duration>,
     /// Also send the traces that hold an error
     #[arg(long)]
@@ -55,7 +59,7 @@ pub struct Args {
     #[arg(long)]
     delta: bool,
     /// For how long a request that fails is tried again
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "10s")]
+    #[arg(long, value_name = "TIME", value_parser = time, default_value = "10s")]
     retry_limit: Duration,
 }
 
@@ -135,7 +139,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         }
         exporter.write(record)
     })?;
-    let delivery = exporter.finish();
+    let delivery = progress::wait("waiting for the collector", || exporter.finish());
 
     ending.warning.iter().for_each(|warning| tell(warning));
     if is_moved {

@@ -1,8 +1,8 @@
 //! A progress bar on standard error, for work that takes long enough to need one.
 
 use std::io::{self, IsTerminal, Read};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -27,6 +27,30 @@ pub fn suspend(print: impl FnOnce()) {
     }
 }
 
+/// Says what `work` waits for if that takes long, and for how long it has.
+pub fn wait<T>(label: &'static str, work: impl FnOnce() -> T) -> T {
+    if !io::stderr().is_terminal() {
+        return work();
+    }
+    let (working, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let bar = ProgressBar::no_length().with_style(style("{msg}: {elapsed}")).with_message(label);
+            while done.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+                bar.tick();
+            }
+            bar.finish_and_clear();
+        });
+        // Dropping it ends the thread, even if `work` panics.
+        let _working = working;
+        work()
+    })
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")
+}
+
 /// Shows how much of `bytes` has been read, if standard error is a terminal. The bar goes when this is dropped.
 pub struct Progress<R> {
     bytes: R,
@@ -49,8 +73,7 @@ impl<R> Progress<R> {
             Some(len) => (ProgressBar::new(len), "{msg} [{wide_bar}] {percent:>3}%"),
             None => (ProgressBar::no_length(), "{msg}: {binary_bytes}"),
         };
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.bar = Some(bar.with_style(style.progress_chars("=> ")).with_message(Escaped(&self.label).to_string()));
+        self.bar = Some(bar.with_style(style(template)).with_message(Escaped(&self.label).to_string()));
         self.share();
     }
 
