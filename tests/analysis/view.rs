@@ -79,3 +79,20 @@ fn it_is_opened_on_request() {
         result(command(&["view", "--open"], &[&capture.path]).env("BROWSER", capture.beside("no-browser")));
     assert!(code == 0 && err.contains("cannot start a browser") && capture.beside("test.html").exists(), "{err}");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_browser_gets_the_whole_path_of_the_page() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let capture = capture(|rig| work(rig, info_span!("call"), 1));
+    let [browser, told, page] = ["browser", "browser.told", "a page.html"].map(|name| capture.beside(name));
+    std::fs::write(&browser, "#!/bin/sh\nprintf %s \"$1\" >\"$0.new\" && mv \"$0.new\" \"$0.told\"\n").unwrap();
+    std::fs::set_permissions(&browser, PermissionsExt::from_mode(0o700)).unwrap();
+    let mut view = command(&["view", "--open", "-o", "a page.html"], &[&capture.path]);
+    let outcome = result(view.env("BROWSER", browser).current_dir(page.parent().unwrap()));
+    assert_eq!(outcome, (0, "Wrote a page.html\n".to_owned(), String::new()));
+    // The command does not wait for the browser.
+    (0..6000).take_while(|_| !told.exists()).for_each(|_| std::thread::sleep(ms(10)));
+    assert_eq!(std::fs::read_to_string(told).unwrap(), page.canonicalize().unwrap().to_str().unwrap());
+}
