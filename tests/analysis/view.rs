@@ -64,6 +64,12 @@ fn the_page_stays_small_and_says_what_it_leaves_out() {
 }
 
 #[test]
+fn it_counts_the_open_spans_that_it_does_not_list() {
+    let data = page(&capture(|_| (0..10_005).map(|_| info_span!("stuck")).collect::<Vec<_>>())).1;
+    assert_eq!((data["open"].as_array().unwrap().len(), &data["allOpen"]), (100, &json!(10_005)));
+}
+
+#[test]
 fn it_is_written_beside_the_capture() {
     let capture = capture(|rig| work(rig, info_span!("call"), 1));
     let path = capture.beside("test.html");

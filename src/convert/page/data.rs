@@ -69,6 +69,8 @@ impl Findings<'_> {
             let name = text(call.callsite.label(call.group.as_ref()));
             json!({ "name": name, "age": nanos(call.age), "thread": call.thread.get(), "fields": fields(&call.fields) })
         });
+        // The run lists only the oldest.
+        let all_open = snapshot.sections.iter().fold(0u64, |sum, section| sum.saturating_add(section.figures.open));
         let events = snapshot.events.iter().take(LISTED / scale).map(|event| {
             let site = &event.callsite;
             json!({ "name": text(&site.name), "level": site.level.as_str(), "count": event.count, "place": place(site) })
@@ -94,7 +96,7 @@ impl Findings<'_> {
             "events": events.collect::<Value>(),
             "allEvents": snapshot.events.len(),
             "open": open.collect::<Value>(),
-            "allOpen": self.run.open_calls.len(),
+            "allOpen": all_open,
         })
     }
 
