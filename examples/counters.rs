@@ -17,8 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     tracing_subscriber::registry().with(layer).init();
 
     let received = guard.counter("received").with_category("network").with_unit("B").with_device("Ethernet adapter", 2);
-    let queues = received.with_description("Bytes received, by queue").delta_per_core()?;
-    let progress = guard.counter("progress").with_unit("percent").with_step_interpolation(true).absolute::<f64>()?;
+    let queues = received.with_description("Bytes received, by queue").monotonic_per_core()?;
+    let progress = guard.counter("progress").with_unit("percent").with_step_interpolation(true).gauge::<f64>()?;
 
     for part in 1..=200u32 {
         let _part = info_span!("fetch", part).entered();

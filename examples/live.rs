@@ -36,6 +36,6 @@ fn main() -> Result<(), tracing_timeline::Error> {
         }
     });
 
-    println!("{:?}", guard.finish()?.live.unwrap_or_default());
+    println!("{:?}", guard.finish()?.live);
     Ok(())
 }

@@ -108,7 +108,7 @@ fn check(snapshot: &Snapshot) {
         assert!(figures.self_time <= figures.busy && figures.open <= 1_000_000, "{section:?}");
         assert!(wall.min() <= wall.mean() && wall.mean() <= wall.max(), "{section:?}");
     }
-    assert_eq!(snapshot.built_in("timeline.calls"), Some(calls));
+    assert_eq!(snapshot.built_in_counter("timeline.calls"), Some(calls));
     if let Some((outer, inner)) = snapshot.section("outer").zip(snapshot.section("inner")) {
         // One moment across all threads: each thread is at most one call into a pair.
         assert!(outer.figures.calls().abs_diff(inner.figures.calls()) <= 64, "{snapshot}");
@@ -161,7 +161,7 @@ fn soak(load: &Load) -> Result<(), Box<dyn Error>> {
         let (more_calls, more_snapshots) = watched(&guard, load.round);
         (calls, snapshots) = (calls + more_calls, snapshots + more_snapshots);
         guard.flush()?;
-        memory.push(guard.snapshot().built_in("process.resident_memory").ok_or("no resident memory")? / 1024);
+        memory.push(guard.snapshot().built_in_counter("process.resident_memory").ok_or("no resident memory")? / 1024);
     }
     let summary = guard.finish()?;
     let (written, lost) = (summary.written_records, summary.lost_records);

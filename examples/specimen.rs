@@ -26,8 +26,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::registry().with(layer).init();
     let pass = |millis| clock.advance(Duration::from_millis(millis));
     let work = |span: &Span, millis| span.in_scope(|| pass(millis));
-    let bytes = guard.counter("bytes").with_unit("B").delta()?;
-    let load = guard.counter("load").absolute::<f64>()?;
+    let bytes = guard.counter("bytes").with_unit("B").monotonic()?;
+    let load = guard.counter("load").gauge::<f64>()?;
 
     let _main = info_span!("main", note = HOSTILE, long = "x".repeat(200), below = -3).entered();
     let request = info_span!("request", id = 7, user = "größe", ok = true, part = 0.5, status = field::Empty);

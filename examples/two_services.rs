@@ -12,9 +12,8 @@ use std::process::{Command, Stdio};
 
 use tracing::{Span, info, instrument};
 use tracing_subscriber::prelude::*;
-use tracing_timeline::Handle;
 use tracing_timeline::otlp::Config;
-use tracing_timeline::record::TraceContext;
+use tracing_timeline::{Handle, TraceContext};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

@@ -10,11 +10,11 @@ use tracing_core::span::Id;
 
 use crate::counters::CounterBuilder;
 use crate::intake::Intake;
-use crate::outlets::Outlets;
+use crate::outlets::{Outlets, Summary};
 use crate::profiler::TimelineProfiler;
 use crate::record::{SetParentError, TraceContext};
 use crate::stats::Snapshot;
-use crate::{Error, Summary, sink};
+use crate::{Error, sink};
 
 /// Reads and controls a recorder from any thread. Clones are cheap, and do not keep it recording.
 ///
@@ -79,7 +79,7 @@ impl Handle {
     /// `follows_from` it, or by the first [`context`](Handle::context).
     ///
     /// ```
-    /// use tracing_timeline::record::TraceContext;
+    /// use tracing_timeline::TraceContext;
     /// # use tracing_subscriber::prelude::*;
     /// # let (layer, handle) = tracing_timeline::builder().build()?;
     /// # let _default = tracing_subscriber::registry().with(layer).set_default();

@@ -30,7 +30,7 @@
 //! | choose what is recorded, and where it goes | [`Builder`] |
 //! | pay less, where no other layer is needed | [`Subscriber`] |
 //! | read, reset, stop and start from any thread | [`Handle`] |
-//! | know what each figure means | [`Snapshot`], [`record::Figures`] |
+//! | know what each figure means | [`Snapshot`], [`stats::Figures`] |
 //! | time what is not a span | [`profiler`] |
 //! | count | [`counters`] |
 //! | watch live, or feed Arm's tools | [`Builder::with_live`] |
@@ -62,6 +62,7 @@ pub mod counters;
 mod endings;
 mod error;
 mod handle;
+mod health;
 mod intake;
 mod layer;
 pub mod live;
@@ -76,6 +77,7 @@ pub mod record;
 mod recorder;
 mod sink;
 pub mod stats;
+mod stream;
 mod subscriber;
 
 pub use builder::Builder;
@@ -84,6 +86,7 @@ pub use handle::{Guard, Handle};
 pub use layer::Layer;
 pub use os::{Clock, ManualClock};
 pub use outlets::Summary;
+pub use record::trace::{SetParentError, TraceContext, TraceContextError};
 pub use sink::DumpSummary;
 pub use stats::Snapshot;
 pub use subscriber::Subscriber;
@@ -116,4 +119,7 @@ mod manual {
     #[cfg(feature = "opentelemetry-0_33")]
     #[doc = include_str!("../docs/otlp.md")]
     struct Otlp;
+    #[cfg(feature = "analysis")]
+    #[doc = include_str!("../docs/questions.md")]
+    struct Questions;
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::health::{Health, Notifier};
 use crate::intake::Intake;
 use crate::live::{Client, LiveSummary};
 use crate::mute::is_muted;
-use crate::recorder::{Delivery, Worker};
-use crate::sink::{Dumps, Notifier, Queue, Status};
+use crate::recorder::{Progress, Worker};
+use crate::sink::{Dumps, Queue};
 use crate::{DumpSummary, Error};
 
 /// What became of the timeline's records: begins, entries, exits, ends, adds and links. With no output, both are zero.
@@ -25,8 +26,8 @@ pub struct Summary {
     pub lost_records: u64,
     /// What the flight recorder has written unasked.
     pub dumps: DumpSummary,
-    /// What the live link has sent, if there is one.
-    pub live: Option<LiveSummary>,
+    /// What the live link has sent. All zero if there is none.
+    pub live: LiveSummary,
     /// What became of the spans and metrics for OpenTelemetry. All zero if there is no such export.
     #[cfg(feature = "otlp")]
     pub otlp: crate::otlp::Delivery,
@@ -36,7 +37,7 @@ pub struct Summary {
 pub(crate) struct Outlets {
     pub(crate) worker: Option<Worker>,
     /// Each output, with its queue if it has a thread of its own.
-    pub(crate) outputs: Vec<(Arc<Status>, Option<Arc<Queue>>)>,
+    pub(crate) outputs: Vec<(Arc<Health>, Option<Arc<Queue>>)>,
     pub(crate) dumps: Option<Arc<Dumps>>,
     pub(crate) live: Option<Client>,
     #[cfg(feature = "otlp")]
@@ -67,10 +68,10 @@ impl Outlets {
     }
 
     pub(crate) fn flush_until(&self, deadline: Instant) -> Result<Summary, Error> {
-        let delivery = self.worker.as_ref().map(|worker| worker.flush(deadline));
+        let progress = self.worker.as_ref().map(|worker| worker.flush(deadline));
         #[cfg(feature = "otlp")]
         self.otlp.iter().for_each(|queue| queue.flush(deadline));
-        self.summary(delivery.unwrap_or_default(), deadline, false)
+        self.summary(progress.unwrap_or_default(), deadline, false)
     }
 
     /// Stops the recorder and completes the outputs. A second call only waits for the first.
@@ -82,13 +83,13 @@ impl Outlets {
                 self.notifier.tell(format_args!("no section was split, since no span had a field of these: {names:?}"));
             }
         }
-        let delivery = self.worker.as_ref().map(|worker| worker.finish(deadline, is_first));
+        let progress = self.worker.as_ref().map(|worker| worker.finish(deadline, is_first));
         if is_first {
             self.live.iter().for_each(|live| live.finish(deadline));
         }
         #[cfg(feature = "otlp")]
         self.otlp.iter().for_each(|queue| queue.finish(Some(deadline)));
-        let summary = self.summary(delivery.unwrap_or_default(), deadline, true);
+        let summary = self.summary(progress.unwrap_or_default(), deadline, true);
         if self.report && is_first {
             let _ = writeln!(io::stderr(), "{}", intake.recorder.snapshot());
         }
@@ -97,11 +98,11 @@ impl Outlets {
     }
 
     /// Waits for the outputs that have threads of their own, and says how all have fared.
-    fn summary(&self, delivery: Delivery, deadline: Instant, is_end: bool) -> Result<Summary, Error> {
+    fn summary(&self, progress: Progress, deadline: Instant, is_end: bool) -> Result<Summary, Error> {
         // A sink that asks for a flush would wait for itself.
         let is_late = |queue: &Arc<Queue>| !is_muted() && !queue.wait(deadline, is_end);
         let late = self.outputs.iter().filter(|(_, queue)| queue.as_ref().is_some_and(is_late));
-        let late = late.map(|(status, _)| status.name.clone()).reduce(|first, _| first).or(delivery.late);
+        let late = late.map(|(health, _)| health.name.clone()).reduce(|first, _| first).or(progress.late);
         let dumps = self.dumps.as_ref().filter(|dumps| !is_muted() && !dumps.wait(deadline));
         if let Some(output) = late.or(dumps.map(|_| "a dump".to_owned())) {
             let error = Error::Timeout { output, timeout: self.timeout };
@@ -110,9 +111,9 @@ impl Outlets {
             }
             return Err(error);
         }
-        let failed = self.outputs.iter().find_map(|(status, _)| Some((status.name.clone(), status.failure()?)));
+        let failed = self.outputs.iter().find_map(|(health, _)| Some((health.name.clone(), health.failure()?)));
         let dump = self.dumps.as_ref().and_then(|dumps| Some(("a dump".to_owned(), dumps.failure()?)));
-        let panicked = delivery.has_panicked.then(|| Arc::new(io::Error::other("the worker thread panicked")));
+        let panicked = progress.has_panicked.then(|| Arc::new(io::Error::other("the worker thread panicked")));
         if let Some((output, error)) = failed.or(dump).or(panicked.map(|error| ("the outputs".to_owned(), error))) {
             return Err(Error::Output { output, error });
         }
@@ -120,14 +121,14 @@ impl Outlets {
     }
 
     pub(crate) fn counts(&self) -> Summary {
-        let Delivery { written_records, lost_records, .. } =
-            self.worker.as_ref().map(Worker::delivery).unwrap_or_default();
-        let left_out = self.outputs.iter().map(|(status, _)| status.lost()).max().unwrap_or(0).min(written_records);
+        let Progress { written_records, lost_records, .. } =
+            self.worker.as_ref().map(Worker::progress).unwrap_or_default();
+        let left_out = self.outputs.iter().map(|(health, _)| health.lost()).max().unwrap_or(0).min(written_records);
         Summary {
             written_records: written_records - left_out,
             lost_records: lost_records + left_out,
             dumps: self.dumps.as_ref().map(|dumps| dumps.summary()).unwrap_or_default(),
-            live: self.live.as_ref().map(Client::summary),
+            live: self.live.as_ref().map(Client::summary).unwrap_or_default(),
             #[cfg(feature = "otlp")]
             otlp: self.otlp.as_ref().map(|queue| queue.delivery()).unwrap_or_default(),
         }

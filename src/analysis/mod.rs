@@ -27,6 +27,7 @@ mod pass;
 mod records;
 mod regrouping;
 mod selection;
+mod splitter;
 mod stacks;
 mod stream;
 mod tail;

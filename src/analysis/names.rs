@@ -59,3 +59,14 @@ impl fmt::Display for Name {
         f.pad(self.as_str())
     }
 }
+
+impl Callsite {
+    /// How unlike its name a text is that was meant to name a section, to suggest the nearest.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
+    pub fn distance_to(&self, text: &str) -> usize {
+        // The distance takes quadratic time, and a name can be any text.
+        let [ours, theirs] = [&self.name, text].map(|it| it.chars().take(64).collect::<String>().to_lowercase());
+        if self.matches(None, text) { 0 } else { 1 + strsim::osa_distance(&ours, &theirs) }
+    }
+}

@@ -4,8 +4,8 @@ use std::io;
 use std::ops::Add;
 
 use super::Records;
-use crate::capture::{Budget, Share};
 use crate::record::{Record, Sink};
+use crate::stream::{Budget, Share};
 
 /// A record adds little, so the budget is charged after so many.
 const RECORDS_PER_CHARGE: usize = 256;

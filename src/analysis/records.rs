@@ -3,13 +3,14 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::capture::{Budget, ReadError, ReadErrorKind, Reader};
+use crate::capture::{Reader, RunFiles};
 use crate::record::Sink;
+use crate::stream::Budget;
 
-/// The records of one run, which can be read again and again: the path of a capture, or its bytes.
+/// The records of one run, which can be read again and again: the path of a capture, its bytes, or [`RunFiles`].
 ///
-/// For these two, a file that is missing, foreign, damaged or over its [`Budget`] is an error, with the [`ReadError`]
-/// inside. A capture that is cut short is none.
+/// For these, a file that is missing, foreign, damaged or over its [`Budget`] is an error, with the
+/// [`ReadError`](crate::capture::ReadError) inside. A capture that is cut short is none.
 ///
 /// ```
 /// use tracing_timeline::analysis::Tree;
@@ -66,7 +67,7 @@ macro_rules! paths {
         /// The path of a capture.
         impl Records for $path {
             fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
-                read_all(Reader::open(self).map_err(invalid)?, sink, budget)
+                read_all(Reader::open(self)?, sink, budget)
             }
         }
     )*};
@@ -81,13 +82,13 @@ impl Records for &[u8] {
     }
 }
 
-fn read_all(reader: Reader<impl Read>, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
-    reader.with_budget(budget).try_for_each(|record| sink.write(record))?.map_err(invalid)
+/// The rotated files of a run, or its dumps.
+impl Records for &RunFiles {
+    fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+        Ok(RunFiles::clone(self).with_budget(budget).read_with(|record| sink.write(record))?.into_result()?)
+    }
 }
 
-fn invalid(error: ReadError) -> io::Error {
-    match error.kind() {
-        ReadErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => io::Error::new(io::ErrorKind::InvalidData, error),
-    }
+fn read_all(reader: Reader<impl Read>, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
+    Ok(reader.with_budget(budget).read_with(|record| sink.write(record))?.into_result()?)
 }

@@ -6,10 +6,9 @@ use std::{fmt, io};
 use foldhash::HashSet;
 
 use super::Records;
-use crate::capture::Budget;
-use crate::record::{CallId, CallMap, CounterId, Number, Parent, Process, Record, Sink, ThreadId, Timestamp};
-use crate::sink::Checkpoint;
-use crate::stats::Catalog;
+use super::splitter::Splitter;
+use crate::record::{CallId, CounterId, Number, Parent, Process, Record, Sink, ThreadId, Timestamp};
+use crate::stream::{Budget, CallMap, Catalog, Checkpoint};
 
 /// In nanoseconds. A timeline that is this far behind the samples is taken to have nothing more to say.
 const MOST_LAG: u64 = 10_000_000_000;
@@ -32,6 +31,7 @@ pub struct Selection {
     until: Option<Duration>,
     threads: Vec<String>,
     filter: String,
+    group_by: Option<String>,
 }
 
 impl Selection {
@@ -60,6 +60,14 @@ impl Selection {
         Selection { filter: text.into(), ..self }
     }
 
+    /// Splits the section of each span that has this field by the field's last value, as
+    /// [`Builder::with_group_by`](crate::Builder::with_group_by) would have: into 256 groups at most, and an overflow row.
+    /// For such a span, it replaces the group that was recorded.
+    #[must_use]
+    pub fn with_group_by(self, field: impl Into<String>) -> Self {
+        Selection { group_by: Some(field.into()), ..self }
+    }
+
     /// Puts it before a [`Sink`], or behind [`Records`].
     ///
     /// The stream stays well formed: a call whose parent is left out gets the nearest ancestor that is not. Stored
@@ -69,6 +77,7 @@ impl Selection {
         Selected {
             inner,
             is_all: *self == Selection::default(),
+            splitter: self.group_by.as_deref().map(Splitter::new),
             sieve: Sieve { selection: self.clone(), ..Sieve::default() },
         }
     }
@@ -78,6 +87,7 @@ impl Selection {
 pub struct Selected<T> {
     inner: T,
     is_all: bool,
+    splitter: Option<Splitter>,
     sieve: Sieve,
 }
 
@@ -90,7 +100,11 @@ impl<T> fmt::Debug for Selected<T> {
 impl<S: Sink> Sink for Selected<S> {
     #[inline]
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-        if self.is_all { self.inner.write(record) } else { self.sieve.write(*record, &mut self.inner) }
+        match &mut self.splitter {
+            _ if self.is_all => self.inner.write(record),
+            Some(splitter) => splitter.write(*record, &mut |record| self.sieve.write(record, &mut self.inner)),
+            None => self.sieve.write(*record, &mut self.inner),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -100,13 +114,7 @@ impl<S: Sink> Sink for Selected<S> {
 
 impl<R: Records> Records for Selected<R> {
     fn replay(&mut self, sink: &mut dyn Sink, budget: &Budget) -> io::Result<()> {
-        struct Borrowed<'a>(&'a mut dyn Sink);
-        impl Sink for Borrowed<'_> {
-            fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
-                self.0.write(record)
-            }
-        }
-        self.inner.replay(&mut self.sieve.selection.apply(Borrowed(sink)), budget)
+        self.inner.replay(&mut self.sieve.selection.apply(sink), budget)
     }
 
     fn budget(&self) -> Budget {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Name;
 use crate::record::{Fields, Process, Record, SectionId};
-use crate::stats::Catalog;
+use crate::stream::Catalog;
 
 /// The run that an answer is about, and how whole its timeline is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Overview {
     /// Timeline records that were dropped.
     pub lost_records: u64,
     /// Whether the records had the end mark.
-    pub complete: bool,
+    pub is_complete: bool,
 }
 
 impl Overview {
@@ -29,11 +29,11 @@ impl Overview {
              keep them, raise TRACING_TIMELINE_BUFFER_BUDGET or set TRACING_TIMELINE_LOSSLESS=1.",
             self.lost_records
         );
-        let cut = "Incomplete: the program is still running or was killed, or the file is cut or damaged.";
         let late = "This is a later part of a run. Calls that ended before it are missing, and their time counts for the \
                     callers that were still open.";
         let is_late = self.process.as_ref().and_then(|process| process.part).is_some_and(|part| part.position > 0);
-        let all = [(self.lost_records > 0, loss.as_str()), (!self.complete, cut), (is_late, late)];
+        let all =
+            [(self.lost_records > 0, loss.as_str()), (!self.is_complete, crate::stats::INCOMPLETE), (is_late, late)];
         all.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.to_owned()).collect()
     }
 }
@@ -114,7 +114,7 @@ impl Stream {
             process: self.process.clone(),
             elapsed: Duration::from_nanos(self.latest.saturating_sub(self.start())),
             lost_records: self.lost,
-            complete: self.complete,
+            is_complete: self.complete,
         }
     }
 }

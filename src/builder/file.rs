@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::Builder;
 use crate::Error;
+use crate::health::{Health, Notifier};
 use crate::recorder::Output;
-use crate::sink::{self, Destination, Limits, Notifier, Numbered, Rotation, SingleFile, Status};
+use crate::sink::{self, Destination, Limits, Numbered, Rotation, SingleFile};
 
 /// About a billion spans in the compact format, and little enough for most disks.
 const DEFAULT_SIZE_LIMIT: u64 = 4 << 30;
@@ -66,15 +67,15 @@ impl FileOptions {
     pub(super) fn open(&self, notifier: &Notifier) -> Result<Option<Output>, Error> {
         let Some(pattern) = &self.path else { return Ok(None) };
         let (path, total) = (sink::expand(pattern), self.size_limit);
-        let status = Status::new(path.display(), notifier);
+        let health = Health::new(path.display(), notifier);
         if self.rotation_size.is_none() && self.rotation_interval.is_none() {
             let file = Destination::create(&path).map_err(|error| Error::creating(&path, error))?;
-            return Ok(Some(Output::new(status.clone(), SingleFile::new(file, total, status))));
+            return Ok(Some(Output::new(health.clone(), SingleFile::new(file, total, health))));
         }
         // The file before the current one must fit too, or each rotation would leave no history at all.
         let size = self.rotation_size.unwrap_or(total / FEWEST_FILES).min(total / 2);
         let limits = Limits { size, interval: self.rotation_interval.unwrap_or(Duration::MAX), total };
         let rotation = Numbered::new(pattern).and_then(|names| Rotation::create(names, limits));
-        Ok(Some(Output::new(status, rotation.map_err(|error| Error::creating(&path, error))?)))
+        Ok(Some(Output::new(health, rotation.map_err(|error| Error::creating(&path, error))?)))
     }
 }

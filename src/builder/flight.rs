@@ -10,8 +10,8 @@ use crate::Error;
 use crate::mute::{muted, spawn_muted};
 use crate::record::Statistics;
 use crate::recorder::Recorder;
-use crate::sink::{self, Figures, FlightOptions, Numbered, Triggers};
-use crate::stats::Catalog;
+use crate::sink::{self, FlightOptions, Numbered, StatisticsSource, Triggers};
+use crate::stream::Catalog;
 
 /// A few million spans.
 pub(super) const DEFAULT_BYTES: usize = 16 << 20;
@@ -126,7 +126,7 @@ impl FlightSettings {
     }
 }
 
-impl Figures for Arc<Recorder> {
+impl StatisticsSource for Arc<Recorder> {
     fn statistics(&self) -> (Statistics, Catalog) {
         muted(|| {
             let (statistics, mut catalog) = (Recorder::statistics(self), Catalog::default());

@@ -14,10 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::endings::Hooks;
+use crate::health::Notifier;
 use crate::intake::{FieldRules, Filter};
 use crate::live::Address;
 use crate::record::{EventMask, Sampler, Sink};
-use crate::sink::Notifier;
 use crate::stats::DEFAULT_GAMMA;
 use crate::{Clock, Error, Guard, Layer, Subscriber};
 

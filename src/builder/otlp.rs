@@ -6,9 +6,9 @@ use super::Builder;
 use super::env::Variables;
 use super::values::{Parsed, size, switch, time};
 use crate::Error;
+use crate::health::Health;
 use crate::otlp::{Config, Exporter, Queue};
 use crate::recorder::Output;
-use crate::sink::Status;
 
 const SWITCH: &str = "TRACING_TIMELINE_OTLP";
 
@@ -36,7 +36,7 @@ impl Builder {
         let (exporter, interval) = Exporter::paced(config, &self.clock, self.notifier.clone())?;
         let queue = exporter.queue();
         self.flush_interval = self.flush_interval.min(interval);
-        let output = Output::new(Status::new("the OTLP export", &self.notifier), exporter);
+        let output = Output::new(Health::new("the OTLP export", &self.notifier), exporter);
         Ok(Some((queue, output.with_statistics_every(interval))))
     }
 }

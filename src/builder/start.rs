@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::{Builder, live};
 use crate::counters::Counters;
+use crate::health::Health;
 use crate::intake::{Intake, Sites};
 use crate::mute::spawn_muted;
 use crate::outlets::Outlets;
 use crate::recorder::{Output, Pace, Pool, Recorder, Worker};
-use crate::sink::{Dumps, Flight, Queue, Relay, Status};
+use crate::sink::{Dumps, Flight, Queue, Relay};
 use crate::{Error, Guard, endings};
 
 /// The worker hands over a whole round at once, which a small buffer budget must not turn into loss.
@@ -35,7 +36,7 @@ impl Builder {
         let flight = self.flight.resolve()?;
         self.hooks.signals.then(endings::catch_signals).transpose().map_err(Error::Spawn)?;
         let sinks =
-            (1..).zip(self.sinks).map(|(n, sink)| Output::boxed(Status::new(format!("sink {n}"), &notifier), sink));
+            (1..).zip(self.sinks).map(|(n, sink)| Output::boxed(Health::new(format!("sink {n}"), &notifier), sink));
         let may_stall: Vec<Output> = self.file.open(&notifier)?.into_iter().chain(sinks).collect();
 
         let count = prompt.len() + may_stall.len() + usize::from(flight.is_some()) + usize::from(self.live.is_some());
@@ -45,7 +46,7 @@ impl Builder {
         if let Some(address) = self.live {
             let (client, sink) = live::connect(address, &recorder)?;
             outlets.live = Some(client);
-            prompt.push(Output::boxed(Status::new("the live link", &notifier), sink));
+            prompt.push(Output::boxed(Health::new("the live link", &notifier), sink));
         }
         if let Some((options, names)) = flight {
             let dumps = outlets.dumps.insert(Arc::new(Dumps::new(
@@ -55,7 +56,7 @@ impl Builder {
                 notifier.clone(),
             )));
             prompt.push(Output::new(
-                Status::new("the flight recorder", &notifier),
+                Health::new("the flight recorder", &notifier),
                 Flight::new(dumps.clone(), self.clock),
             ));
         }
@@ -65,15 +66,15 @@ impl Builder {
             // An output that is alone has the worker for its thread, and the threads' buffers for its queue.
             let queue = (count > 1).then(Arc::<Queue>::default);
             if let Some(queue) = queue.clone() {
-                let (status, budget) = (output.status.clone(), self.buffer_budget.max(SMALLEST_QUEUE));
-                let relay = Relay::new(queue.clone(), status.clone(), budget, self.lossless);
+                let (health, budget) = (output.health.clone(), self.buffer_budget.max(SMALLEST_QUEUE));
+                let relay = Relay::new(queue.clone(), health.clone(), budget, self.lossless);
                 let sink = std::mem::replace(&mut output.sink, Box::new(relay));
-                spawn_muted("timeline-output", move || queue.serve(sink, &status)).map_err(Error::Spawn)?;
+                spawn_muted("timeline-output", move || queue.serve(sink, &health)).map_err(Error::Spawn)?;
             }
-            outlets.outputs.push((output.status.clone(), queue));
+            outlets.outputs.push((output.health.clone(), queue));
             outputs.push(output);
         }
-        outlets.outputs.extend(prompt.iter().map(|output| (output.status.clone(), None)));
+        outlets.outputs.extend(prompt.iter().map(|output| (output.health.clone(), None)));
         outputs.extend(prompt);
         let pace = Pace { flush: self.flush_interval, sample: self.sample_period.unwrap_or(self.flush_interval) };
         let worker = (count > 0).then(|| Worker::spawn(recorder.clone(), outputs, pace));

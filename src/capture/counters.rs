@@ -4,13 +4,25 @@
 
 use std::fmt::Write;
 
-use crate::record::{Counter, CounterGroup, CounterId, CounterKind, Histogram, Number, Origin, Reading};
+use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, CounterOwner, CounterReading, Histogram, Number};
 
 /// Its parts on one line each, as `key value`, where a value has its backslashes and line ends escaped.
 pub(super) fn write_counter(counter: &Counter) -> String {
-    let Counter { id, name, category, description, unit, kind, multiplier, is_step, device, set, core, origin } =
-        counter;
-    let group = |group: &CounterGroup| format!("{} {}", group.size, group.name);
+    let Counter {
+        id,
+        name,
+        category,
+        description,
+        unit,
+        kind,
+        multiplier,
+        is_step,
+        device,
+        counter_set: set,
+        core,
+        origin,
+    } = counter;
+    let group = |group: &CounterOwner| format!("{} {}", group.size, group.name);
     let parts = [
         ("id", Some(id.to_string())),
         ("name", Some(name.clone())),
@@ -23,8 +35,8 @@ pub(super) fn write_counter(counter: &Counter) -> String {
         ("device", device.as_ref().map(group)),
         ("set", set.as_ref().map(group)),
         ("core", core.map(|core| core.to_string())),
-        ("built_in", (*origin == Origin::BuiltIn).then(String::new)),
-        ("section", (*origin == Origin::Section).then(String::new)),
+        ("built_in", (*origin == CounterOrigin::BuiltIn).then(String::new)),
+        ("section", (*origin == CounterOrigin::Section).then(String::new)),
     ];
     let line = |(key, value): (&str, Option<String>)| {
         Some(format!("{key} {}\n", value?.replace('\\', r"\b").replace('\n', r"\n")))
@@ -33,7 +45,7 @@ pub(super) fn write_counter(counter: &Counter) -> String {
 }
 
 pub(super) fn texts(counter: &Counter) -> impl Iterator<Item = &String> {
-    let groups = counter.device.iter().chain(&counter.set).map(|group| &group.name);
+    let groups = counter.device.iter().chain(&counter.counter_set).map(|group| &group.name);
     [&counter.name, &counter.category, &counter.description].into_iter().chain(&counter.unit).chain(groups)
 }
 
@@ -47,9 +59,9 @@ pub(super) fn read_counter(text: &str) -> Option<Counter> {
     }
     let group = |text: &str| {
         let (size, name) = text.split_once(' ')?;
-        Some(CounterGroup { name: name.to_owned(), size: size.parse().ok()? })
+        Some(CounterOwner { name: name.to_owned(), size: size.parse().ok()? })
     };
-    let origin = get("section").map(|_| Origin::Section).or(get("built_in").map(|_| Origin::BuiltIn));
+    let origin = get("section").map(|_| CounterOrigin::Section).or(get("built_in").map(|_| CounterOrigin::BuiltIn));
     Some(Counter {
         id: CounterId(get("id")?.parse().ok()?),
         name: get("name")?,
@@ -60,13 +72,13 @@ pub(super) fn read_counter(text: &str) -> Option<Counter> {
         multiplier: get("multiplier")?.parse().ok().filter(|&by: &f64| by.is_finite() && by != 0.0)?,
         is_step: get("step").is_some(),
         device: optional(get("device"), group)?,
-        set: optional(get("set"), group)?,
+        counter_set: optional(get("set"), group)?,
         core: optional(get("core"), |core| core.parse().ok())?,
-        origin: origin.unwrap_or(Origin::Program),
+        origin: origin.unwrap_or(CounterOrigin::Program),
     })
 }
 
-pub(super) fn write_reading(id: CounterId, reading: &Reading) -> String {
+pub(super) fn write_reading(id: CounterId, reading: &CounterReading) -> String {
     let mut text = format!("{id} {}", reading.value);
     if let Some(Histogram { count: _, sum, min, max, buckets }) = &reading.histogram {
         let _infallible = write!(text, " {sum} {min} {max}");
@@ -75,7 +87,7 @@ pub(super) fn write_reading(id: CounterId, reading: &Reading) -> String {
     text
 }
 
-pub(super) fn read_reading(text: &str) -> Option<(CounterId, Reading)> {
+pub(super) fn read_reading(text: &str) -> Option<(CounterId, CounterReading)> {
     let mut words = text.split(' ');
     let (id, value) = (CounterId(words.next()?.parse().ok()?), Number::parse(words.next()?)?);
     let Some(sum) = words.next() else { return Some((id, value.into())) };
@@ -85,7 +97,7 @@ pub(super) fn read_reading(text: &str) -> Option<(CounterId, Reading)> {
         Some(bucket.parse().ok().zip(words.next().and_then(|count| count.parse().ok())))
     });
     let histogram = Histogram::from_parts(extent, buckets.take(1 << 15).collect::<Option<_>>()?)?;
-    Some((id, Reading { value, histogram: Some(histogram) }))
+    Some((id, CounterReading { value, histogram: Some(histogram) }))
 }
 
 /// The most memory that a byte of samples' text becomes.
@@ -115,13 +127,13 @@ mod tests {
     #[test]
     fn any_text_in_a_counter_reads_back() {
         for text in ["", " ", "a\nstep \n", r"\n\b\\n", "größe\r\0", "\\\n"] {
-            let group = Some(CounterGroup { name: text.into(), size: 3 });
+            let group = Some(CounterOwner { name: text.into(), size: 3 });
             let counter = Counter {
                 category: text.into(),
                 description: text.into(),
                 unit: Some(text.into()),
                 device: group.clone(),
-                set: group,
+                counter_set: group,
                 ..Counter::new(CounterId(7), text, CounterKind::Gauge)
             };
             assert_eq!(read_counter(&write_counter(&counter)), Some(counter));

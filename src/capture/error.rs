@@ -28,7 +28,7 @@ pub enum ReadErrorKind {
     /// The capture is wrong from here on.
     #[error("the capture is damaged: {0}")]
     Damaged(String),
-    /// The capture would take this, which its [`Budget`](super::Budget) does not allow.
+    /// The capture would take this, which its [`Budget`](crate::stream::Budget) does not allow.
     #[error("the capture is over the limit for its size: it would take {0}")]
     OverBudget(String),
     /// This many bytes of a compact capture are damaged, and the reader goes on after them. It counts their records as
@@ -94,5 +94,12 @@ impl From<ReadError> for io::Error {
     fn from(error: ReadError) -> io::Error {
         let kind = if let ReadErrorKind::Io(cause) = error.kind() { cause.kind() } else { io::ErrorKind::InvalidData };
         io::Error::new(kind, error)
+    }
+}
+
+impl ReadErrorKind {
+    #[cold]
+    pub(super) fn over(budget: &crate::stream::Budget) -> ReadErrorKind {
+        ReadErrorKind::OverBudget(budget.excess())
     }
 }

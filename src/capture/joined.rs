@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use super::{ReadSummary, Reader};
-use crate::record::{FieldWriter, Fields, Keys, Mender, Part, Record, Timestamp};
-use crate::stats::Catalog;
+use crate::record::{FieldWriter, Fields, Keys, Part, Record, Timestamp};
+use crate::stream::{Catalog, Mender};
 
 /// Reads the [parts](Part) of one run, in order, as one stream that has each record once. Gives a summary of each.
 ///
@@ -25,7 +25,7 @@ pub fn read_parts<E>(
 
 /// Takes the streams of a run's [parts](Part), in order, and gives out one.
 #[derive(Default)]
-pub struct Joiner {
+pub(crate) struct Joiner {
     mender: Mender,
     catalog: Catalog,
     /// The position of the next timeline record that is new. `None` before the first part.
@@ -45,7 +45,7 @@ pub struct Joiner {
 
 impl Joiner {
     /// Takes the next record of the current part, or the first of the next. `take` gets what follows from it.
-    pub fn add<E>(
+    pub(crate) fn add<E>(
         &mut self,
         record: &Record<'_>,
         take: &mut impl FnMut(&Record<'_>) -> Result<(), E>,
@@ -122,23 +122,17 @@ impl Joiner {
         if self.is_renamed {
             self.fields.clear();
             for (key, field) in fields.indexed() {
-                FieldWriter::put(&mut self.fields, self.indexes[key], field.value, field.cut);
+                FieldWriter::put(&mut self.fields, self.indexes[key], field.value, field.is_cut);
             }
         }
     }
 
     /// Gives out the end mark, if the last part had one.
-    pub fn finish<E>(mut self, take: &mut impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub(crate) fn finish<E>(mut self, take: &mut impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
         self.mender.loss().into_iter().chain(self.end.map(|time| Record::Finish { time })).try_for_each(|it| take(&it))
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.catalog
-    }
-}
-
-impl std::fmt::Debug for Joiner {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Joiner").field("position", &self.position).finish_non_exhaustive()
     }
 }

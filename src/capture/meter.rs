@@ -2,9 +2,9 @@
 //!
 //! The figures are upper bounds for the commands, which keep several copies of a name and escape it for output.
 
-use super::budget::{Budget, Share, weight};
 use super::{ReadErrorKind, counters};
 use crate::record::{Callsite, Fields, Group, Record, Statistics, Value};
+use crate::stream::{Budget, Share, weight};
 
 /// With its figures, and its row in a table.
 const SECTION: usize = 5 << 10;
@@ -52,7 +52,7 @@ impl Meter {
         if !record.is_timeline() {
             self.rare(record)?;
         }
-        if self.has_room_for(record) { Ok(()) } else { Err(self.budget.refusal()) }
+        if self.has_room_for(record) { Ok(()) } else { Err(ReadErrorKind::over(&self.budget)) }
     }
 
     #[inline(never)]

@@ -24,7 +24,6 @@
 //! | list the raw packets | [`PacketReader`] |
 
 mod armnn;
-mod budget;
 mod compact;
 mod counters;
 mod declaration;
@@ -40,17 +39,17 @@ mod writer;
 
 use std::path::Path;
 
-pub use budget::Budget;
-use budget::key_size;
-pub(crate) use budget::{Share, weight};
 pub(crate) use declaration::Declaration;
 pub use error::{ReadError, ReadErrorKind};
-pub use joined::{Joiner, read_parts};
+pub(crate) use joined::Joiner;
+pub use joined::read_parts;
 pub use packets::PacketReader;
 pub use reader::Reader;
 pub use run_files::RunFiles;
 pub use summary::ReadSummary;
 pub use writer::Writer;
+
+pub use crate::stream::Budget;
 
 /// The most that a reader takes of each kind of declaration, whatever its [`Budget`].
 const MOST_DECLARATIONS: usize = 1 << 20;

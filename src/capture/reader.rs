@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::meter::Meter;
 use super::source::Source;
-use super::{Budget, Format, PacketReader, ReadError, ReadErrorKind, ReadSummary, armnn, compact, packets};
+use super::{Format, PacketReader, ReadError, ReadErrorKind, ReadSummary, armnn, compact, packets};
 use crate::record::{Record, Sink};
+use crate::stream::Budget;
 
 /// Gives back the records of a capture, one at a time, in memory that does not grow with the file.
 ///
@@ -152,12 +153,12 @@ impl<R: Read> Reader<R> {
         Ok(ReadSummary { has_records, has_end_mark, bytes: self.offset(), ..summary })
     }
 
-    /// Gives `take` every record that is left, which is faster than [`read`](Reader::read).
+    /// Gives `take` every record that is left.
     ///
     /// It stops at the first error: the outer one is `take`'s, and the inner one the capture's. After one that
     /// [`can_go_on`](ReadError::can_go_on), it can be called again.
     #[inline(always)]
-    pub fn try_for_each<E>(
+    fn try_for_each<E>(
         &mut self,
         mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Result<(), ReadError>, E> {
@@ -168,7 +169,7 @@ impl<R: Read> Reader<R> {
                     #[inline(always)]
                     |record| match meter.has_room_for(record) {
                         true => take(record).map_err(Stop::Take),
-                        false => Err(Stop::Refused(meter.budget.refusal().into())),
+                        false => Err(Stop::Refused(ReadErrorKind::over(&meter.budget).into())),
                     },
                 ),
                 Some(Decoder::Packets(reader)) if !self.has_failed => reader.run(

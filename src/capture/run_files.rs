@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Budget, ReadSummary, Reader, read_parts};
+use super::{ReadSummary, Reader, read_parts};
 use crate::record::{Process, Record, Sink};
+use crate::stream::Budget;
 
 /// The captures of one run, in order. Read together, they give each record once.
 ///

@@ -5,7 +5,8 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::compact::MAGIC;
-use super::{Budget, Format, ReadError, ReadErrorKind};
+use super::{Format, ReadError, ReadErrorKind};
+use crate::stream::Budget;
 
 const FIRST_READ_SIZE: u64 = 16 << 10;
 const READ_SIZE: u64 = 256 << 10;
@@ -89,7 +90,7 @@ impl<R: Read> Source<R> {
 
     #[cold]
     pub(super) fn over_budget(&self) -> ReadError {
-        self.error(0, self.budget.refusal())
+        self.error(0, ReadErrorKind::over(&self.budget))
     }
 
     pub(super) fn error_at(&self, offset: u64, kind: ReadErrorKind) -> ReadError {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use crate::os;
-use crate::record::{Counter, CounterId, CounterKind, Number, Origin};
+use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, Number};
 
 pub(super) const LOST_RECORDS: CounterId = CounterId(0);
 pub(super) const CALLS: CounterId = CounterId(1);
@@ -54,7 +54,7 @@ pub(super) fn of_recorder() -> impl Iterator<Item = Counter> {
         category: if id < CPU_TIME { "tracing_timeline" } else { "process" }.to_owned(),
         description: description.to_owned(),
         unit: unit.map(str::to_owned),
-        origin: Origin::BuiltIn,
+        origin: CounterOrigin::BuiltIn,
         ..Counter::new(id, name, if id == RESIDENT_MEMORY { CounterKind::Gauge } else { CounterKind::Monotonic })
     })
 }
@@ -86,7 +86,7 @@ pub(super) fn of_section(label: &str) -> [Counter; 2] {
         category: "sections".to_owned(),
         description: description.to_owned(),
         unit: unit.map(str::to_owned),
-        origin: Origin::Section,
+        origin: CounterOrigin::Section,
         ..Counter::new(CounterId(0), format!("{label} {what}"), CounterKind::Monotonic)
     })
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Counters;
 use super::cell::{Bits, Word};
 use crate::mute::muted;
-use crate::record::{Counter, CounterGroup, CounterId, CounterKind, FieldWriter};
+use crate::record::{Counter, CounterId, CounterKind, CounterOwner, FieldWriter};
 
 /// A longer text is cut, so that 65,536 counters take bounded memory.
 const LONGEST_TEXT: usize = 4096;
@@ -37,16 +37,16 @@ pub enum CounterError {
 ///
 /// ```
 /// # let (_layer, guard) = tracing_timeline::builder().build()?;
-/// let cycles = guard.counter("cycles").with_category("gpu").with_device("Mali", 4).delta_per_core()?;
+/// let cycles = guard.counter("cycles").with_category("gpu").with_device("Mali", 4).monotonic_per_core()?;
 /// cycles[2].add(1200);
 ///
-/// let heat = guard.counter("heat").with_unit("C").absolute::<f64>()?;
+/// let heat = guard.counter("heat").with_unit("C").gauge::<f64>()?;
 /// heat.set(-3.5);
 ///
 /// assert_eq!(guard.snapshot().counter("cycles").unwrap().cores[2], 1200.into());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[must_use = "a counter is registered by `delta`, `absolute` or one of their twins"]
+#[must_use = "a counter is registered by `monotonic`, `gauge` or one of their twins"]
 pub struct CounterBuilder<'a> {
     /// `None` where handles are to count for nothing.
     counters: Option<&'a Counters>,
@@ -94,34 +94,34 @@ impl<'a> CounterBuilder<'a> {
 
     /// The hardware that it belongs to, and how many cores that has.
     pub fn with_device(mut self, name: impl AsRef<str>, cores: u16) -> Self {
-        self.counter.device = Some(CounterGroup { name: text(name), size: cores });
+        self.counter.device = Some(CounterOwner { name: text(name), size: cores });
         self
     }
 
     /// The set that it belongs to, and how many of that set's counters a tool may select at once.
     pub fn with_counter_set(mut self, name: impl AsRef<str>, active: u16) -> Self {
-        self.counter.set = Some(CounterGroup { name: text(name), size: active });
+        self.counter.counter_set = Some(CounterOwner { name: text(name), size: active });
         self
     }
 
-    /// Registers a total that only grows.
-    pub fn delta(self) -> Result<Delta, CounterError> {
-        self.register(Bits::Total, false).map(|mut words| Delta(words.pop().unwrap_or_default()))
+    /// Registers a total that only grows. Arm's tools call it a delta counter.
+    pub fn monotonic(self) -> Result<Monotonic, CounterError> {
+        self.register(Bits::Total, false).map(|mut words| Monotonic(words.pop().unwrap_or_default()))
     }
 
     /// Registers a total for each core of its device.
-    pub fn delta_per_core(self) -> Result<Vec<Delta>, CounterError> {
-        Ok(self.register(Bits::Total, true)?.into_iter().map(Delta).collect())
+    pub fn monotonic_per_core(self) -> Result<Vec<Monotonic>, CounterError> {
+        Ok(self.register(Bits::Total, true)?.into_iter().map(Monotonic).collect())
     }
 
-    /// Registers a level, as a `u64`, an `i64` or an `f64`.
-    pub fn absolute<T: Level>(self) -> Result<Absolute<T>, CounterError> {
-        self.register(T::BITS, false).map(|mut words| Absolute(words.pop().unwrap_or_default(), PhantomData))
+    /// Registers a level, as a `u64`, an `i64` or an `f64`. Arm's tools call it an absolute counter.
+    pub fn gauge<T: GaugeValue>(self) -> Result<Gauge<T>, CounterError> {
+        self.register(T::BITS, false).map(|mut words| Gauge(words.pop().unwrap_or_default(), PhantomData))
     }
 
     /// Registers a level for each core of its device.
-    pub fn absolute_per_core<T: Level>(self) -> Result<Vec<Absolute<T>>, CounterError> {
-        Ok(self.register(T::BITS, true)?.into_iter().map(|word| Absolute(word, PhantomData)).collect())
+    pub fn gauge_per_core<T: GaugeValue>(self) -> Result<Vec<Gauge<T>>, CounterError> {
+        Ok(self.register(T::BITS, true)?.into_iter().map(|word| Gauge(word, PhantomData)).collect())
     }
 
     fn register(self, bits: Bits, is_per_core: bool) -> Result<Vec<Arc<Word>>, CounterError> {
@@ -148,9 +148,9 @@ impl fmt::Debug for CounterBuilder<'_> {
 
 /// A total that only grows. Clones add to the same one.
 #[derive(Clone, Debug)]
-pub struct Delta(Arc<Word>);
+pub struct Monotonic(Arc<Word>);
 
-impl Delta {
+impl Monotonic {
     /// Adds to the total, with one atomic operation.
     #[inline]
     pub fn add(&self, amount: u64) {
@@ -160,9 +160,9 @@ impl Delta {
 
 /// A level, which starts at zero. Clones set the same one.
 #[derive(Clone, Debug)]
-pub struct Absolute<T>(Arc<Word>, PhantomData<T>);
+pub struct Gauge<T>(Arc<Word>, PhantomData<T>);
 
-impl<T: Level> Absolute<T> {
+impl<T: GaugeValue> Gauge<T> {
     /// Sets the level, with one atomic operation. A float that is not finite is ignored.
     #[inline]
     pub fn set(&self, level: T) {
@@ -170,7 +170,7 @@ impl<T: Level> Absolute<T> {
     }
 }
 
-impl Absolute<i64> {
+impl Gauge<i64> {
     /// Raises the level, or lowers it, with one atomic operation.
     #[inline]
     pub fn add(&self, amount: i64) {
@@ -178,20 +178,20 @@ impl Absolute<i64> {
     }
 }
 
-/// What an [`Absolute`] can hold: `u64`, `i64` or `f64`.
-pub trait Level: sealed::Level {}
+/// What a [`Gauge`] can hold: `u64`, `i64` or `f64`.
+pub trait GaugeValue: sealed::GaugeValue {}
 
-impl<T: sealed::Level> Level for T {}
+impl<T: sealed::GaugeValue> GaugeValue for T {}
 
 mod sealed {
     use super::Bits;
 
-    pub trait Level: Copy {
+    pub trait GaugeValue: Copy {
         const BITS: Bits;
         fn word(self) -> Option<u64>;
     }
 
-    impl Level for u64 {
+    impl GaugeValue for u64 {
         const BITS: Bits = Bits::Unsigned;
         #[inline]
         fn word(self) -> Option<u64> {
@@ -199,7 +199,7 @@ mod sealed {
         }
     }
 
-    impl Level for i64 {
+    impl GaugeValue for i64 {
         const BITS: Bits = Bits::Signed;
         #[inline]
         fn word(self) -> Option<u64> {
@@ -207,7 +207,7 @@ mod sealed {
         }
     }
 
-    impl Level for f64 {
+    impl GaugeValue for f64 {
         const BITS: Bits = Bits::Float;
         #[inline]
         fn word(self) -> Option<u64> {

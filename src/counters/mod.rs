@@ -9,7 +9,7 @@
 //! # let _default = tracing_subscriber::registry().with(layer).set_default();
 //! tracing::info!(monotonic_counter.rows = 42, histogram.row_bytes = 310, gauge.load = 0.5, counter.queued = -1);
 //!
-//! let sent = guard.counter("sent").with_unit("B").delta()?;
+//! let sent = guard.counter("sent").with_unit("B").monotonic()?;
 //! sent.add(1500); // one atomic operation
 //!
 //! assert_eq!(guard.snapshot().counter("rows").unwrap().value, 42.into());
@@ -23,5 +23,5 @@ mod registry;
 
 pub(crate) use built_in::{STALE_HANDLES, Sums, UNRECORDED};
 pub(crate) use cell::Fed;
-pub use handles::{Absolute, CounterBuilder, CounterError, Delta, Level};
+pub use handles::{CounterBuilder, CounterError, Gauge, GaugeValue, Monotonic};
 pub(crate) use registry::Counters;

@@ -8,7 +8,7 @@ use super::built_in::{self, BUSY, CALLS, CPU_TIME, LOST_RECORDS, STALE_HANDLES, 
 use super::cell::{Bits, Cell, Word};
 use super::{CounterError, Fed, Sums};
 use crate::os::{self, lock};
-use crate::record::{Counter, CounterId, CounterKind, Number, Origin, Reading};
+use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, CounterReading, Number};
 
 /// A counter's id is its uid in Arm's packets, which has 16 bits.
 const MOST_COUNTERS: usize = 1 << 16;
@@ -34,7 +34,7 @@ struct Registry {
     warnings: Vec<&'static str>,
     usage: Usage,
     /// The readings of the run and since the last reset, once it has ended.
-    last: Option<[Vec<(CounterId, Reading)>; 2]>,
+    last: Option<[Vec<(CounterId, CounterReading)>; 2]>,
 }
 
 /// Its callers are muted, since it allocates under its lock.
@@ -102,12 +102,15 @@ impl Registry {
         Some(*self.sections.entry(label.to_owned()).or_insert(self.entries.len() - 2))
     }
 
-    fn readings(&self, since_reset: bool) -> Vec<(CounterId, Reading)> {
-        let kept = self.entries.iter().filter(|entry| entry.counter.origin != Origin::Section);
+    fn readings(&self, since_reset: bool) -> Vec<(CounterId, CounterReading)> {
+        let kept = self.entries.iter().filter(|entry| entry.counter.origin != CounterOrigin::Section);
         let reading = |entry: &Entry| {
             let histogram = entry.cell.histogram(since_reset);
             let value = if since_reset { entry.value.minus(entry.base) } else { entry.value };
-            (entry.counter.id, Reading { value: histogram.as_ref().map_or(value, |all| all.count().into()), histogram })
+            (
+                entry.counter.id,
+                CounterReading { value: histogram.as_ref().map_or(value, |all| all.count().into()), histogram },
+            )
         };
         kept.map(reading).collect()
     }
@@ -196,7 +199,7 @@ impl Counters {
     }
 
     /// What statistics keep, as it was last read.
-    pub(crate) fn readings(&self, since_reset: bool) -> Vec<(CounterId, Reading)> {
+    pub(crate) fn readings(&self, since_reset: bool) -> Vec<(CounterId, CounterReading)> {
         let registry = lock(&self.registry);
         registry
             .last

@@ -6,9 +6,8 @@ use super::Intake;
 use super::fields::Scratch;
 use super::limited::{Limited, adding};
 use crate::counters::UNRECORDED;
-use crate::record::{Callsite, EventId, EventType, FieldWriter, Group, SectionId, Value, field};
+use crate::record::{Callsite, EventId, EventType, FieldWriter, Group, PANIC_TAG, SectionId, Value, field};
 use crate::recorder::Within;
-use crate::sink::PANIC_TAG;
 
 /// What explicit events have in place of a module's path.
 const TARGET: &str = "profiler";

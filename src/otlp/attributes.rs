@@ -18,8 +18,8 @@ pub(super) fn label(text: &str) -> &str {
 #[inline]
 pub(super) fn text_of<'a>(field: &Field<'a>) -> Cow<'a, str> {
     match field.value {
-        Value::Str(text) | Value::Debug(text) if !field.cut => text.into(),
-        value => format!("{value}{}", if field.cut { "…" } else { "" }).into(),
+        Value::Str(text) | Value::Debug(text) if !field.is_cut => text.into(),
+        value => format!("{value}{}", if field.is_cut { "…" } else { "" }).into(),
     }
 }
 
@@ -181,7 +181,7 @@ impl Row {
     fn set_error(&mut self, field: &Field<'_>, own: &str, sources: &str, rules: Rules) {
         let Value::Error(chain) = field.value else { return };
         let mut messages: Vec<&str> = chain.messages().collect();
-        let cut = messages.pop_if(|_| field.cut).map(|last| format!("{last}…"));
+        let cut = messages.pop_if(|_| field.is_cut).map(|last| format!("{last}…"));
         let messages: Vec<&str> = messages.into_iter().chain(cut.as_deref()).map(|text| rules.shorten(text)).collect();
         if let Some((first, rest)) = messages.split_first() {
             self.set(own, Any::Text(first), rules);

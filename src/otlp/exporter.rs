@@ -10,9 +10,9 @@ use super::request::{self, Request};
 use super::spans::Spans;
 use super::{Config, Delivery, Signal, transport};
 use crate::Error;
+use crate::health::Notifier;
 use crate::os::Clock;
 use crate::record::{Process, Record, Sink, Statistics, Timestamp};
-use crate::sink::Notifier;
 use crate::stats::Replay;
 
 /// A reading of the wall clock that took longer than this was interrupted, and says too little.
@@ -162,7 +162,7 @@ impl Exporter {
     #[inline(never)]
     fn take_statistics(&mut self, statistics: &Statistics) {
         let Some(run) = &mut self.run else { return };
-        let is_due = self.is_paced || statistics.time.since(run.exported) >= self.config.metric_interval;
+        let is_due = self.is_paced || statistics.time.duration_since(run.exported) >= self.config.metric_interval;
         if !is_due && !statistics.is_final {
             return;
         }

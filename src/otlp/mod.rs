@@ -7,7 +7,7 @@
 //! use std::time::Duration;
 //! use tracing_subscriber::prelude::*;
 //! use tracing_timeline::otlp::Config;
-//! use tracing_timeline::record::Sampler;
+//! use tracing_timeline::otlp::Sampler;
 //!
 //! let otlp = Config::from_env()
 //!     .with_service_name("checkout")
@@ -38,5 +38,7 @@ mod wire;
 pub use config::{Config, Protocol, Temporality};
 pub use delivery::{Counts, Delivery};
 pub use exporter::Exporter;
+
+pub use crate::record::trace::Sampler;
 pub(crate) use queue::Queue;
 use signal::{BySignal, Signal};

@@ -9,9 +9,9 @@ use hyper::body::Bytes;
 use tokio::sync::Notify;
 
 use super::{BySignal, Config, Counts, Delivery, Signal};
+use crate::health::Notifier;
 use crate::mute::{is_muted, spawn_muted};
 use crate::os::lock;
-use crate::sink::Notifier;
 
 /// One request.
 #[derive(Clone)]

@@ -112,7 +112,7 @@ impl CounterDirectory {
             [walk.table(&mut body, origin)?, walk.table(&mut body, origin)?, walk.table(&mut body, origin)?];
         if walk.is_legacy {
             let base = tables[2].entries.position() + ENTRY_LEN * tables[2].count;
-            tables.iter_mut().for_each(|table| table.origin = Origin { base, least: 0 });
+            tables.iter_mut().for_each(|table| table.origin = CounterOrigin { base, least: 0 });
         }
         let [devices, sets, categories] = tables;
         Ok(Self {
@@ -185,7 +185,7 @@ fn encode_counter(out: &mut Writer<'_>, counter: &Counter) {
 
 /// What the offsets in one part count from, and the least that points beyond that part.
 #[derive(Clone, Copy)]
-struct Origin {
+struct CounterOrigin {
     base: usize,
     least: usize,
 }
@@ -193,7 +193,7 @@ struct Origin {
 struct Table<'a> {
     entries: Reader<'a>,
     count: usize,
-    origin: Origin,
+    origin: CounterOrigin,
 }
 
 impl<'a> Table<'a> {
@@ -220,27 +220,27 @@ impl Walk {
     }
 
     /// Of a part whose fixed fields are the next `fixed_len` bytes.
-    fn origin(&self, part: &Reader<'_>, fixed_len: usize) -> Origin {
+    fn origin(&self, part: &Reader<'_>, fixed_len: usize) -> CounterOrigin {
         let start = part.position();
         if self.is_legacy {
-            Origin { base: start + fixed_len, least: 0 }
+            CounterOrigin { base: start + fixed_len, least: 0 }
         } else {
-            Origin { base: start, least: fixed_len }
+            CounterOrigin { base: start, least: fixed_len }
         }
     }
 
     /// Reads a count and a table's offset from `part`.
-    fn table<'a>(&mut self, part: &mut Reader<'a>, origin: Origin) -> Result<Table<'a>, DecodeError> {
+    fn table<'a>(&mut self, part: &mut Reader<'a>, origin: CounterOrigin) -> Result<Table<'a>, DecodeError> {
         let count = usize::from(part.halves()?.0);
         let entries = part.follow(origin.base, origin.least)?;
         let (base, len) = (entries.position(), ENTRY_LEN * count);
         entries.clone().bytes(len)?;
         self.spend(base, len)?;
-        Ok(Table { entries, count, origin: Origin { base, least: len } })
+        Ok(Table { entries, count, origin: CounterOrigin { base, least: len } })
     }
 
     /// Reads a string's offset from `part`, and decodes the string.
-    fn string(&mut self, part: &mut Reader<'_>, origin: Origin) -> Result<String, DecodeError> {
+    fn string(&mut self, part: &mut Reader<'_>, origin: CounterOrigin) -> Result<String, DecodeError> {
         let mut string = part.follow(origin.base, origin.least)?;
         let position = string.position();
         let text = string.string()?;

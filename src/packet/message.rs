@@ -73,6 +73,7 @@ impl TryFrom<u32> for RelationshipKind {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Message<'a> {
     /// A string that other messages refer to.
     Label {

@@ -16,7 +16,7 @@ use crate::record::{Value, field};
 /// A layer that gives spans to a [`Profiler`] as Begin and End, and events as Add. It needs no recorder.
 ///
 /// A span begins when it is made and ends when it closes, with its name as the tag. An event's tag is its explicit name,
-/// or else its message. The [fields](crate::record::field) `timeline.type`, `timeline.meta1`, `timeline.meta2` and
+/// or else its message. The [fields](crate::profiler::field) `timeline.type`, `timeline.meta1`, `timeline.meta2` and
 /// `timeline.metric` give the rest. Metadata that is recorded later comes with the End, and an event of a settings type
 /// has its other fields as data.
 ///

@@ -44,8 +44,8 @@ pub use telemetry::{Telemetry, TelemetryProfiler};
 pub use timeline::TimelineProfiler;
 
 use crate::record::Value;
-#[doc(no_inline)]
-pub use crate::record::{EventMask, EventType, Status};
+pub use crate::record::event_type::{EventMask, EventType, EventTypeError, field};
+pub use crate::record::status::Status;
 
 /// Stands for an event that has begun. Only the profiler that gave it knows what its number means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

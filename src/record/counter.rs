@@ -119,7 +119,7 @@ impl CounterKind {
 /// Who keeps a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum Origin {
+pub enum CounterOrigin {
     /// The program.
     Program,
     /// The recorder, for the whole process.
@@ -131,7 +131,7 @@ pub enum Origin {
 /// A device with its number of cores, or a counter set with how many of its counters can be active at once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub struct CounterGroup {
+pub struct CounterOwner {
     /// Its name.
     pub name: String,
     /// The cores of a device, or the active counters of a set.
@@ -159,13 +159,13 @@ pub struct Counter {
     /// Whether it changes at a sample, and not evenly between two.
     pub is_step: bool,
     /// The hardware that it belongs to.
-    pub device: Option<CounterGroup>,
+    pub device: Option<CounterOwner>,
     /// The set that it belongs to.
-    pub set: Option<CounterGroup>,
+    pub counter_set: Option<CounterOwner>,
     /// A counter with a value for each core is one of these for each, with the same name and with ids in a row.
     pub core: Option<u16>,
     /// Who keeps it.
-    pub origin: Origin,
+    pub origin: CounterOrigin,
 }
 
 impl Counter {
@@ -181,9 +181,9 @@ impl Counter {
             multiplier: 1.0,
             is_step: false,
             device: None,
-            set: None,
+            counter_set: None,
             core: None,
-            origin: Origin::Program,
+            origin: CounterOrigin::Program,
         }
     }
 
@@ -196,15 +196,15 @@ impl Counter {
 /// What statistics keep of one counter.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Reading {
+pub struct CounterReading {
     /// The total, the level or the number of samples, before the multiplier.
     pub value: Number,
     /// The samples of a [`CounterKind::Histogram`].
     pub histogram: Option<Histogram>,
 }
 
-impl From<Number> for Reading {
-    fn from(value: Number) -> Reading {
-        Reading { value, histogram: None }
+impl From<Number> for CounterReading {
+    fn from(value: Number) -> CounterReading {
+        CounterReading { value, histogram: None }
     }
 }

@@ -7,6 +7,9 @@ use tracing_core::Level;
 
 use super::{EventId, EventType, RunId, SectionId, Timestamp};
 
+/// The name of the event that stands for a panic.
+pub(crate) const PANIC_TAG: &str = "(panic)";
+
 /// The recorded process.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

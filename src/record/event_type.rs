@@ -103,7 +103,7 @@ impl FromStr for EventType {
 /// A choice among the [`EventType`]s.
 ///
 /// ```
-/// use tracing_timeline::record::{EventMask, EventType};
+/// use tracing_timeline::profiler::{EventMask, EventType};
 ///
 /// let mask = EventType::Default | EventType::OperatorInvoke;
 /// assert_eq!(mask.bits(), 3);

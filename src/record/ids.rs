@@ -70,7 +70,7 @@ impl Timestamp {
     }
 
     /// The time since `earlier`, or zero if that is later.
-    pub fn since(self, earlier: Timestamp) -> Duration {
+    pub fn duration_since(self, earlier: Timestamp) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 }

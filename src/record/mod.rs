@@ -18,37 +18,34 @@
 //! Loss keeps a stream well formed. A call whose `Begin` is there has its `End`, and an entry has its exit. If a
 //! `Begin` is lost, so are the call's other records, and its children have the parent [`Parent::Lost`].
 
-mod call_map;
 mod counter;
 mod definitions;
-mod distribution;
-mod event_type;
+pub(crate) mod distribution;
+pub(crate) mod event_type;
 mod fields;
-mod histogram;
+pub(crate) mod histogram;
 mod ids;
-mod mend;
 mod sink;
-mod statistics;
-mod status;
-mod trace;
+pub(crate) mod statistics;
+pub(crate) mod status;
+pub(crate) mod trace;
 pub(crate) mod varint;
 
-pub(crate) use call_map::CallMap;
-pub use counter::{Counter, CounterGroup, CounterKind, Number, Origin, Reading};
+pub use counter::{Counter, CounterKind, CounterOrigin, CounterOwner, CounterReading, Number};
+pub(crate) use definitions::PANIC_TAG;
 pub use definitions::{Callsite, EventSite, Group, Part, Process, Section};
-pub use distribution::{Bucket, Distribution};
-pub(crate) use distribution::{bucket_of, merge_buckets};
-pub use event_type::{EventMask, EventType, EventTypeError, field};
+pub(crate) use distribution::{Distribution, bucket_of, merge_buckets};
+pub(crate) use event_type::{EventMask, EventType, field};
 pub use fields::{ErrorChain, Field, Fields, Value};
 pub(crate) use fields::{FieldWriter, Keys, TextKind};
-pub use histogram::{Histogram, ValueBucket};
+pub(crate) use histogram::Histogram;
 pub(crate) use ids::long_duration;
 pub use ids::{CallId, CounterId, EventId, RunId, SectionId, ThreadId, Timestamp};
-pub(crate) use mend::Mender;
 pub use sink::Sink;
-pub use statistics::{Figures, Statistics};
-pub use status::Status;
-pub use trace::{Sampler, SetParentError, TraceContext, TraceContextError};
+pub(crate) use statistics::Figures;
+pub use statistics::Statistics;
+pub(crate) use status::Status;
+pub(crate) use trace::{Sampler, SetParentError, TraceContext, TraceContextError};
 
 /// One thing that happened in a run, or a declaration that later records refer to.
 ///

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{CounterId, Distribution, EventId, Reading, SectionId, Timestamp};
+use super::{CounterId, CounterReading, Distribution, EventId, SectionId, Timestamp};
 
 /// The figures of a run from its start to one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,7 +21,7 @@ pub struct Statistics {
     /// How often each event happened.
     pub events: Vec<(EventId, u64)>,
     /// Each counter's value, but for the sections' own.
-    pub counters: Vec<(CounterId, Reading)>,
+    pub counters: Vec<(CounterId, CounterReading)>,
 }
 
 /// The figures of one section.

@@ -11,13 +11,13 @@ const RANDOM: u8 = 2;
 /// What W3C's `traceparent` and `tracestate` headers say of a span.
 ///
 /// ```
-/// use tracing_timeline::record::TraceContext;
+/// use tracing_timeline::TraceContext;
 ///
 /// let header = "00-0123456789abcdef0123456789abcdef-00000000000000a7-01";
 /// let context = TraceContext::from_traceparent(header)?.with_tracestate("shop=1");
 /// assert_eq!((context.span_id(), context.is_sampled()), (0xa7, true));
 /// assert_eq!((context.traceparent().as_str(), context.tracestate()), (header, "shop=1"));
-/// # Ok::<(), tracing_timeline::record::TraceContextError>(())
+/// # Ok::<(), tracing_timeline::TraceContextError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TraceContext {
@@ -168,7 +168,7 @@ impl TraceContext {
 /// It is an option of the OTLP export, and sets the flag that other services are given.
 ///
 /// ```
-/// use tracing_timeline::record::Sampler;
+/// use tracing_timeline::otlp::Sampler;
 ///
 /// // What OpenTelemetry calls `parentbased_traceidratio`, `always_off` and `parentbased_always_on`.
 /// let a_tenth = Sampler::ratio(0.1).with_parent_based(true);

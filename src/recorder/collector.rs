@@ -8,7 +8,8 @@ use super::Recorder;
 use crate::mute::muted;
 use crate::os::lock;
 use crate::record::{SectionId, Statistics, Timestamp};
-use crate::stats::{Catalog, Snapshot, Totals};
+use crate::stats::{Snapshot, Totals};
+use crate::stream::Catalog;
 
 pub(super) struct Collector {
     pub(super) totals: Totals,

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::os::lock;
 use crate::record::{Callsite, EventId, EventSite, Group, Keys, Section, SectionId};
-use crate::stats::{Catalog, Starts};
+use crate::stats::Starts;
+use crate::stream::Catalog;
 
 /// Callers of the methods that add something are muted, since those allocate under a lock.
 #[derive(Default)]

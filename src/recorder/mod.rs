@@ -38,12 +38,13 @@ pub(crate) use lane::Within;
 pub(crate) use outputs::Output;
 pub(crate) use pool::Pool;
 pub(crate) use slot::Slot;
-pub(crate) use worker::{Delivery, Pace, Worker};
+pub(crate) use worker::{Pace, Progress, Worker};
 
 use crate::counters::Counters;
 use crate::os::{self, Clock};
 use crate::record::{Process, RunId, Timestamp};
-use crate::stats::{Catalog, Shared, Sheet};
+use crate::stats::{Shared, Sheet};
+use crate::stream::Catalog;
 
 pub(crate) struct Recorder {
     this: Weak<Recorder>,

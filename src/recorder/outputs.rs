@@ -6,23 +6,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::health::Health;
 use crate::record::{Record, Sink, Statistics};
-use crate::sink::Status;
 
 pub(crate) struct Output {
-    pub(crate) status: Arc<Status>,
+    pub(crate) health: Arc<Health>,
     pub(crate) sink: Box<dyn Sink + Send>,
     /// If it wants statistics at an interval of its own: that, and when it last had them.
     statistics: Option<(Duration, Instant)>,
 }
 
 impl Output {
-    pub(crate) fn new(status: Arc<Status>, sink: impl Sink + Send + 'static) -> Output {
-        Output::boxed(status, Box::new(sink))
+    pub(crate) fn new(health: Arc<Health>, sink: impl Sink + Send + 'static) -> Output {
+        Output::boxed(health, Box::new(sink))
     }
 
-    pub(crate) fn boxed(status: Arc<Status>, sink: Box<dyn Sink + Send>) -> Output {
-        Output { status, sink, statistics: None }
+    pub(crate) fn boxed(health: Arc<Health>, sink: Box<dyn Sink + Send>) -> Output {
+        Output { health, sink, statistics: None }
     }
 
     /// It gets statistics at this interval, at each flush and at the end, in place of those that a capture stores.
@@ -68,7 +68,7 @@ pub(super) struct Outputs {
 
 impl Outputs {
     pub(super) fn new(all: Vec<Output>) -> Outputs {
-        let names = all.iter().map(|output| output.status.name.clone()).collect();
+        let names = all.iter().map(|output| output.health.name.clone()).collect();
         let whereabouts = Arc::new(Whereabouts { names, index: AtomicUsize::new(0) });
         Outputs { working: all.into_iter().enumerate().collect(), whereabouts }
     }
@@ -110,7 +110,7 @@ impl Outputs {
     #[cold]
     fn remove(&mut self, index: usize, outcome: std::thread::Result<io::Result<()>>) {
         let (_, output) = self.working.remove(index);
-        output.status.check(outcome);
+        output.health.check(outcome);
         drop(catch_unwind(AssertUnwindSafe(|| drop(output))));
     }
 }

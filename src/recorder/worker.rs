@@ -12,7 +12,7 @@ use super::{Output, Pool, Recorder};
 use crate::mute::{is_muted, spawn_muted};
 use crate::os::lock;
 use crate::record::{Process, Record, Statistics, Timestamp};
-use crate::stats::Catalog;
+use crate::stream::Catalog;
 
 /// Statistics, and an idle program's watermarks, matter only to a run that is killed: the second show for how long its
 /// open spans were open. So they are written after one second, then at doubling distances, and at last every 16.
@@ -32,7 +32,7 @@ pub(crate) struct Pace {
 
 /// What has reached the outputs so far.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Delivery {
+pub(crate) struct Progress {
     pub(crate) written_records: u64,
     pub(crate) lost_records: u64,
     pub(crate) has_panicked: bool,
@@ -46,7 +46,7 @@ struct Requests {
     flushes_done: u64,
     finish: bool,
     has_ended: bool,
-    delivery: Delivery,
+    progress: Progress,
 }
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Worker {
     }
 
     /// Waits until all that was recorded before has been passed to the outputs.
-    pub(crate) fn flush(&self, deadline: Instant) -> Delivery {
+    pub(crate) fn flush(&self, deadline: Instant) -> Progress {
         let mut requests = lock(&self.mailbox.requests);
         requests.flushes_asked += 1;
         let mine = requests.flushes_asked;
@@ -87,28 +87,28 @@ impl Worker {
         self.wait(deadline, |requests| requests.flushes_done >= mine)
     }
 
-    pub(crate) fn delivery(&self) -> Delivery {
-        lock(&self.mailbox.requests).delivery.clone()
+    pub(crate) fn progress(&self) -> Progress {
+        lock(&self.mailbox.requests).progress.clone()
     }
 
-    fn wait(&self, deadline: Instant, is_done: impl Fn(&Requests) -> bool) -> Delivery {
+    fn wait(&self, deadline: Instant, is_done: impl Fn(&Requests) -> bool) -> Progress {
         self.thread.unpark();
         // A sink that asks for a flush would wait for itself.
         let waiting = |requests: &mut Requests| !is_done(requests) && !requests.has_ended && !is_muted();
         let (requests, left) = (lock(&self.mailbox.requests), deadline.saturating_duration_since(Instant::now()));
         let waited = self.mailbox.answered.wait_timeout_while(requests, left, waiting);
         let (requests, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-        Delivery { late: wait.timed_out().then(|| self.whereabouts.name()), ..requests.delivery.clone() }
+        Progress { late: wait.timed_out().then(|| self.whereabouts.name()), ..requests.progress.clone() }
     }
 
     /// Writes the rest and the end mark. A worker that is late is left running.
     ///
     /// It only waits, unless the recorder `has_finished`.
-    pub(crate) fn finish(&self, deadline: Instant, has_finished: bool) -> Delivery {
+    pub(crate) fn finish(&self, deadline: Instant, has_finished: bool) -> Progress {
         lock(&self.mailbox.requests).finish |= has_finished;
-        let delivery = self.wait(deadline, |_| false);
-        let join = lock(&self.join).take().filter(|_| delivery.late.is_none() && !is_muted());
-        Delivery { has_panicked: join.is_some_and(|join| join.join().is_err()), ..delivery }
+        let progress = self.wait(deadline, |_| false);
+        let join = lock(&self.join).take().filter(|_| progress.late.is_none() && !is_muted());
+        Progress { has_panicked: join.is_some_and(|join| join.join().is_err()), ..progress }
     }
 }
 
@@ -179,8 +179,8 @@ impl<'a> Rounds<'a> {
             self.round(started, urgency);
 
             let mut requests = lock(&mailbox.requests);
-            requests.delivery =
-                Delivery { written_records: self.written, lost_records: self.lost, ..Delivery::default() };
+            requests.progress =
+                Progress { written_records: self.written, lost_records: self.lost, ..Progress::default() };
             requests.flushes_done = flushes;
             drop(requests);
             match urgency {

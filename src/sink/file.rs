@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Status, Thinner};
 use crate::capture::{Format, Writer};
+use crate::health::Health;
 use crate::os;
 use crate::record::{Record, Sink};
+use crate::stream::Thinner;
 
 /// A removed file takes writes as before, so it is looked for this often, and at the end.
 const REMOVAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -136,23 +137,23 @@ pub(crate) struct SingleFile {
     limit: u64,
     is_full: bool,
     thinner: Thinner,
-    status: Arc<Status>,
+    health: Arc<Health>,
 }
 
 impl SingleFile {
-    pub(crate) fn new(destination: Destination, limit: u64, status: Arc<Status>) -> SingleFile {
+    pub(crate) fn new(destination: Destination, limit: u64, health: Arc<Health>) -> SingleFile {
         // What goes through a pipe fills no disk of ours.
         let limit = if destination.is_regular { limit } else { u64::MAX };
-        SingleFile { capture: Capture::new(destination), limit, is_full: false, thinner: Thinner::default(), status }
+        SingleFile { capture: Capture::new(destination), limit, is_full: false, thinner: Thinner::default(), health }
     }
 
     #[cold]
     fn stop_timeline(&mut self) {
         self.is_full = true;
-        self.status.notifier.tell(format_args!(
+        self.health.notifier.tell(format_args!(
             "{} has reached its size limit of {} bytes, so its timeline stops here. It still gets the final \
              statistics. Raise TRACING_TIMELINE_SIZE_LIMIT, or rotate with TRACING_TIMELINE_ROTATION_SIZE.",
-            self.status.name, self.limit
+            self.health.name, self.limit
         ));
     }
 }
@@ -172,7 +173,7 @@ impl Sink for SingleFile {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.status.count_lost(self.thinner.take_lost());
+        self.health.count_lost(self.thinner.take_lost());
         self.capture.flush()
     }
 }

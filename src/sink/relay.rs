@@ -7,10 +7,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::{Status, Thinner};
 use crate::capture::Declaration;
+use crate::health::Health;
 use crate::os::lock;
 use crate::record::{Fields, Figures, Record, Sink};
+use crate::stream::Thinner;
 
 /// A batch goes to the thread at a flush, or at this size, while it is still in the cache.
 const BATCH: usize = 256 << 10;
@@ -64,7 +65,7 @@ impl Queue {
     }
 
     /// The work of the output's thread.
-    pub(crate) fn serve(&self, mut sink: Box<dyn Sink + Send>, status: &Status) {
+    pub(crate) fn serve(&self, mut sink: Box<dyn Sink + Send>, health: &Health) {
         let mut keys = Vec::new();
         let deliver = move || loop {
             let waited =
@@ -85,7 +86,7 @@ impl Queue {
             self.change(|state| (state.bytes, state.counts[1]) = (state.bytes - batch.bytes, state.counts[1] + 1));
         };
         // A sink that has panicked is never called again, so nothing sees its broken state.
-        status.check(catch_unwind(AssertUnwindSafe(deliver)));
+        health.check(catch_unwind(AssertUnwindSafe(deliver)));
         self.change(|state| (state.has_ended, state.bytes, state.batches) = (true, 0, VecDeque::new()));
     }
 }
@@ -93,7 +94,7 @@ impl Queue {
 /// The worker's end. At its budget it leaves records out and counts them or, if it is lossless, waits.
 pub(crate) struct Relay {
     queue: Arc<Queue>,
-    status: Arc<Status>,
+    health: Arc<Health>,
     budget: usize,
     is_lossless: bool,
     has_room: bool,
@@ -103,9 +104,9 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn new(queue: Arc<Queue>, status: Arc<Status>, budget: usize, is_lossless: bool) -> Relay {
+    pub(crate) fn new(queue: Arc<Queue>, health: Arc<Health>, budget: usize, is_lossless: bool) -> Relay {
         let (thinner, batch) = Default::default();
-        Relay { queue, status, budget, is_lossless, has_room: true, thinner, batch, keys: 0 }
+        Relay { queue, health, budget, is_lossless, has_room: true, thinner, batch, keys: 0 }
     }
 
     fn hand_over(&mut self, flushes: bool) {
@@ -120,7 +121,7 @@ impl Relay {
         let is_full = |state: &mut State| self.is_lossless && state.bytes >= self.budget;
         let state = self.queue.changed.wait_while(state, is_full).unwrap_or_else(PoisonError::into_inner);
         self.has_room = state.bytes < self.budget;
-        self.status.count_lost(self.thinner.take_lost());
+        self.health.count_lost(self.thinner.take_lost());
     }
 }
 

@@ -5,10 +5,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Numbered;
 use super::file::Capture;
-use super::{Checkpoint, Numbered};
 use crate::os::FileIdentity;
 use crate::record::{Record, Sink, Timestamp};
+use crate::stream::Checkpoint;
 
 /// When the next file is begun, and how much all may take.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +86,7 @@ impl Sink for Rotation {
             // The end goes with the records before it.
             Record::Finish { .. } => {}
             Record::Statistics(statistics) if statistics.is_final => {}
-            _ if (self.has_records && time.since(self.start) >= self.limits.interval)
+            _ if (self.has_records && time.duration_since(self.start) >= self.limits.interval)
                 || self.capture.has_reached(self.full_at)? =>
             {
                 self.rotate(time)?

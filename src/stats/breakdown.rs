@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Catalog, Spread};
-use crate::capture::{Budget, Share, weight};
+use super::Spread;
 use crate::record::{
-    CallId, CallMap, Callsite, EventMask, EventType, Fields, Group, Parent, Record, SectionId, Sink, Status, Timestamp,
-    Value, field,
+    CallId, Callsite, EventMask, EventType, Fields, Group, Parent, Record, SectionId, Sink, Status, Timestamp, Value,
+    field,
 };
+use crate::stream::{Budget, CallMap, Catalog, Share, weight};
 
 /// Beyond these, the calls of a tag share one row, and further statuses and settings are only counted.
 const MOST_ROWS: usize = 1 << 17;
@@ -130,7 +130,7 @@ impl Open {
 /// # guard.profiler().add_elapsed_event("CONV_2D", EventType::OperatorInvoke, time, 3, 0);
 /// # guard.finish()?;
 /// use tracing_timeline::capture::Reader;
-/// use tracing_timeline::record::EventMask;
+/// use tracing_timeline::profiler::EventMask;
 /// use tracing_timeline::stats::{Breakdown, Grouping};
 ///
 /// let (mut reader, mut breakdown) = (Reader::open("app.timeline")?, Breakdown::new(Some(Grouping::Tag)));
@@ -247,7 +247,7 @@ impl Breakdown {
         let mut open = self.calls.remove(call)?;
         open.cover_until(time);
         let Open { section, parent, begin, meta, was_entered, has_new_meta, covered, .. } = open;
-        let (section, wall) = (moved.unwrap_or(section), time.since(begin));
+        let (section, wall) = (moved.unwrap_or(section), time.duration_since(begin));
         if let Some(parent) = self.calls.get_mut(parent).filter(|_| was_entered) {
             parent.cover_until(time);
             parent.children = parent.children.saturating_sub(1);

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Catalog, Escaped, Snapshot};
-use crate::record::{Counter, CounterId, CounterKind, Histogram, Number, Origin, Reading};
+use super::{Escaped, Snapshot};
+use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, CounterReading, Histogram, Number};
+use crate::stream::Catalog;
 
 /// One counter of a [`Snapshot`].
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +28,7 @@ impl CounterStats {
     }
 
     /// The program's come first.
-    fn identity(&self) -> (Origin, String, String, CounterKind) {
+    fn identity(&self) -> (CounterOrigin, String, String, CounterKind) {
         let Counter { origin, name, category, kind, .. } = &self.counter;
         (*origin, name.clone(), category.clone(), *kind)
     }
@@ -73,10 +74,10 @@ fn six_digits(value: f64) -> String {
 }
 
 /// Joins the cores of each counter, and leaves out the sections' own.
-pub(super) fn of(readings: Vec<(CounterId, Reading)>, catalog: &Catalog) -> Vec<CounterStats> {
+pub(super) fn of(readings: Vec<(CounterId, CounterReading)>, catalog: &Catalog) -> Vec<CounterStats> {
     let mut all = HashMap::<u32, CounterStats>::new();
-    for (id, Reading { value, histogram }) in readings {
-        let Some(counter) = catalog.counter(id).filter(|counter| counter.origin != Origin::Section) else {
+    for (id, CounterReading { value, histogram }) in readings {
+        let Some(counter) = catalog.counter(id).filter(|counter| counter.origin != CounterOrigin::Section) else {
             continue;
         };
         // A core's number is never above its id, unless the capture is damaged.
@@ -105,12 +106,12 @@ impl Snapshot {
 
     /// The counters that the program keeps, without the built-in ones.
     pub fn own_counters(&self) -> impl Iterator<Item = &CounterStats> {
-        self.counters.iter().filter(|stats| stats.counter.origin == Origin::Program)
+        self.counters.iter().filter(|stats| stats.counter.origin == CounterOrigin::Program)
     }
 
-    /// The whole value of a built-in counter, if there is one of this name.
-    pub fn built_in(&self, name: &str) -> Option<u64> {
-        let is_it = |stats: &&CounterStats| stats.counter.origin == Origin::BuiltIn && stats.name() == name;
+    /// The value of one of the recorder's own counters, such as `timeline.stale_handles`.
+    pub fn built_in_counter(&self, name: &str) -> Option<u64> {
+        let is_it = |stats: &&CounterStats| stats.counter.origin == CounterOrigin::BuiltIn && stats.name() == name;
         if let Number::Int(value) = self.counters.iter().find(is_it)?.value { value.try_into().ok() } else { None }
     }
 

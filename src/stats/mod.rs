@@ -8,7 +8,6 @@ mod breakdown;
 mod buckets;
 mod budget;
 mod calls;
-mod catalog;
 mod counters;
 mod merge;
 mod replay;
@@ -21,16 +20,21 @@ mod text;
 mod totals;
 
 pub(crate) use average::{DEFAULT_GAMMA, unlikely};
-pub use breakdown::{Breakdown, BreakdownRow, Grouping, Reported};
+pub use breakdown::{Breakdown, BreakdownRow, Grouping, Reported, ReportedCount};
 pub(crate) use budget::Shared;
 pub(crate) use calls::{Call, Frame, Starts, ThreadTimes};
-pub(crate) use catalog::Catalog;
 pub use counters::CounterStats;
 pub use replay::Replay;
 pub use run::{OpenCall, Report, Run, Source};
 pub(crate) use sheet::Sheet;
-pub use snapshot::{EventCount, SectionStats, Snapshot, SortKey};
+pub use snapshot::{EventStats, SectionStats, Snapshot, SortKey};
 pub use spread::Spread;
 pub use table::Table;
-pub use text::{Escaped, Rate, Readable};
+// Shared with the command, and no part of the API.
+#[doc(hidden)]
+pub use text::{Escaped, INCOMPLETE, Rate, Readable};
 pub(crate) use totals::Totals;
+
+pub use crate::record::distribution::{Bucket, Distribution};
+pub use crate::record::histogram::{Histogram, ValueBucket};
+pub use crate::record::statistics::Figures;

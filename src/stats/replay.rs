@@ -12,12 +12,12 @@ use open::{KeptFields, Open, Place};
 use tracing_core::Level;
 
 use super::sheet::{INTERVAL, WALL};
-use super::{Call, Catalog, Run, Sheet, Snapshot, Source, Starts, Totals};
-use crate::capture::Budget;
+use super::{Call, Run, Sheet, Snapshot, Source, Starts, Totals};
 use crate::record::{
-    CallId, CallMap, CounterId, Fields, Number, Process, Reading, Record, SectionId, Sink, Statistics, ThreadId,
+    CallId, CounterId, CounterReading, Fields, Number, Process, Record, SectionId, Sink, Statistics, ThreadId,
     Timestamp,
 };
+use crate::stream::{Budget, CallMap, Catalog};
 
 /// No clock gets there, and the histograms have no place for a longer time.
 const LATEST: u64 = (1 << 63) - (1 << 10);
@@ -222,7 +222,7 @@ impl Replay {
     /// The figures of the timeline so far. More records may follow.
     pub fn snapshot(&mut self) -> Snapshot {
         self.totals.collect(0, &mut self.sheet);
-        let mut counters: Vec<(CounterId, Reading)> =
+        let mut counters: Vec<(CounterId, CounterReading)> =
             (0..).map(CounterId).zip(self.values.iter().map(|&value| value.into())).collect();
         // The timeline has no histograms, so the last stored ones stand in.
         for (id, stored) in self.stored.iter().flat_map(|stored| &stored.counters) {
@@ -252,7 +252,7 @@ impl Replay {
         };
 
         let open_calls = self.fields.list(self.calls, &self.catalog, self.totals.now(), &mut self.load.open);
-        Run { process: self.process, complete: self.finished, source, replayed, stored, open_calls }
+        Run { process: self.process, is_complete: self.finished, source, replayed, stored, open_calls }
     }
 }
 

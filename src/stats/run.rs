@@ -12,7 +12,7 @@ pub struct Run {
     /// The process, unless the records ended before they named it.
     pub process: Option<Process>,
     /// Whether the records had the end mark.
-    pub complete: bool,
+    pub is_complete: bool,
     /// Where [`Run::snapshot`] takes its figures from.
     pub source: Source,
     /// The statistics worked out from the timeline. They lack whatever the timeline lost.
@@ -60,7 +60,7 @@ impl Run {
     }
 
     fn completeness(&self) -> impl Ord {
-        (self.source == Source::Final, self.snapshot().completeness(), self.complete)
+        (self.source == Source::Final, self.snapshot().completeness(), self.is_complete)
     }
 }
 
@@ -109,7 +109,7 @@ impl Report {
 
     /// Whether every run has its end mark.
     pub fn is_complete(&self) -> bool {
-        self.runs.iter().all(|run| run.complete)
+        self.runs.iter().all(|run| run.is_complete)
     }
 
     /// The open calls of all runs, oldest first.

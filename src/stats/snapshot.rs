@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Catalog, CounterStats, Table, counters};
+use super::{CounterStats, Table, counters};
 use crate::record::{Callsite, Figures, Group, Statistics, Timestamp};
+use crate::stream::Catalog;
 
 /// The figures of every section at one moment. It prints as a table.
 ///
@@ -28,7 +29,7 @@ pub struct Snapshot {
     /// The sections that have any figures, by self time, largest first.
     pub sections: Vec<SectionStats>,
     /// The events, most frequent first.
-    pub events: Vec<EventCount>,
+    pub events: Vec<EventStats>,
     /// The program's counters by name, then the built-in ones.
     pub counters: Vec<CounterStats>,
     /// Timeline records that were dropped. Live and stored statistics do not depend on them.
@@ -65,6 +66,8 @@ impl SectionStats {
     }
 
     /// Whether `text` occurs in `target::label`, in any case.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn matches(&self, text: &str) -> bool {
         self.callsite.matches(self.group.as_ref(), text)
     }
@@ -78,15 +81,17 @@ impl SectionStats {
 /// How often the event of one callsite happened.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct EventCount {
+pub struct EventStats {
     /// Where it is made.
     pub callsite: Callsite,
     /// How often.
     pub count: u64,
 }
 
-impl EventCount {
+impl EventStats {
     /// Whether `text` occurs in `target::name`, in any case.
+    // Shared with the command, and no part of the API.
+    #[doc(hidden)]
     pub fn matches(&self, text: &str) -> bool {
         self.callsite.matches(None, text)
     }
@@ -154,18 +159,18 @@ impl Snapshot {
         let sections = statistics.sections.into_iter().filter_map(|(id, figures)| {
             let section = catalog.section(id)?;
             let (callsite, group) = (section.callsite.clone(), section.group.clone());
-            let last_start = figures.last_start.map(|time| time.since(start));
+            let last_start = figures.last_start.map(|time| time.duration_since(start));
             Some(SectionStats { callsite, group, figures, rate: None, last_start })
         });
         let events = statistics.events.into_iter();
         let events =
-            events.filter_map(|(id, count)| Some(EventCount { callsite: catalog.event(id)?.callsite.clone(), count }));
+            events.filter_map(|(id, count)| Some(EventStats { callsite: catalog.event(id)?.callsite.clone(), count }));
         let mut snapshot = Snapshot {
             sections: sections.collect(),
             events: events.collect(),
             counters: counters::of(statistics.counters, catalog),
             lost_records: statistics.lost_records,
-            elapsed: statistics.time.since(since),
+            elapsed: statistics.time.duration_since(since),
         };
         snapshot.derive();
         snapshot
@@ -223,6 +228,9 @@ impl Snapshot {
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.table().fmt(f)?;
+        if self.sections.is_empty() {
+            f.write_str(" Is the layer installed, and does every filter before it let spans through?")?;
+        }
         self.own_counters().try_for_each(|counter| write!(f, "\n{counter}"))?;
         self.table().warnings().iter().try_for_each(|warning| write!(f, "\n{warning}"))
     }

@@ -119,7 +119,7 @@ impl<'a> Table<'a> {
         let lost = self.snapshot.lost_records;
         let loss = format!(
             "{lost} timeline records were lost{}",
-            if self.snapshot.built_in("timeline.lost_records") == Some(0) {
+            if self.snapshot.built_in_counter("timeline.lost_records") == Some(0) {
                 " on the way: at a file's size limit, to an output that fell behind, or in a damaged or missing file."
             } else {
                 ". To keep them, raise TRACING_TIMELINE_BUFFER_BUDGET, narrow TRACING_TIMELINE_FILTER, or set \
@@ -134,7 +134,7 @@ impl<'a> Table<'a> {
             ),
         ];
         let faults = faults.into_iter().filter_map(|(name, text)| {
-            self.snapshot.built_in(name).filter(|&count| count > 0).map(|count| format!("{count} {text}"))
+            self.snapshot.built_in_counter(name).filter(|&count| count > 0).map(|count| format!("{count} {text}"))
         });
         strays.chain(faults).chain((lost > 0).then_some(loss)).collect()
     }

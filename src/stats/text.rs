@@ -5,6 +5,10 @@
 use std::fmt::{self, Write};
 use std::time::Duration;
 
+/// What a reader is told of a capture that has no end mark.
+pub const INCOMPLETE: &str = "Incomplete: the program is still running or was killed, or the file is cut or damaged. \
+    For Ctrl-C and SIGTERM, set TRACING_TIMELINE_SIGNAL_HANDLERS=1.";
+
 /// Shows a duration with three significant digits, in the unit that suits it: `1.23 ms`.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

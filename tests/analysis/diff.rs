@@ -144,7 +144,7 @@ fn rebuilt(capture: Capture) -> Capture {
     use tracing_timeline::record::{Record, Sink};
     let bytes = std::fs::read(&capture.path).unwrap();
     let mut writer = Writer::new(std::fs::File::create(&capture.path).unwrap(), Format::Compact);
-    let copied = Reader::new(&bytes[..]).try_for_each(|record| match *record {
+    let copied = Reader::new(&bytes[..]).read_with(|record| match *record {
         Record::Process(process) => {
             let mut process = process.clone();
             process.build += 1;
@@ -152,7 +152,7 @@ fn rebuilt(capture: Capture) -> Capture {
         }
         _ => writer.write(record),
     });
-    copied.unwrap().unwrap();
+    copied.unwrap().into_result().unwrap();
     writer.flush().unwrap();
     capture
 }
@@ -186,12 +186,12 @@ fn sections_are_matched_although_their_lines_have_moved() {
         "\
 Regression: 1 slower, 1 faster, 1 came, 1 went, 3 unchanged, 1 with other call counts (3 runs against 3).
 
-section      verdict  change   of         base          new      self    calls
-load:{line}      slower  +50.0%  p50  50.0 ms ±0%  75.0 ms ±0%  +25.0 ms       10
-sort          faster  -50.0%  p50  8.00 ms ±0%  4.00 ms ±0%  -4.00 ms       10
-new|er          came       -  p50            -  2.00 ms ±0%         -   0 → 10
-old             went       -  p50  1.00 ms ±0%            -         -   10 → 0
-query     more calls   +0.0%  p50  1.00 ms ±0%  1.00 ms ±0%         0  10 → 30
+section      verdict  change   of         base          new  mean self    calls
+load:{line}      slower  +50.0%  p50  50.0 ms ±0%  75.0 ms ±0%   +25.0 ms       10
+sort          faster  -50.0%  p50  8.00 ms ±0%  4.00 ms ±0%   -4.00 ms       10
+new|er          came       -  p50            -  2.00 ms ±0%          -   0 → 10
+old             went       -  p50  1.00 ms ±0%            -          -   10 → 0
+query     more calls   +0.0%  p50  1.00 ms ±0%  1.00 ms ±0%          0  10 → 30
 "
     );
     assert_eq!((code, out), (1, expected));
@@ -238,4 +238,14 @@ fn an_error_is_exit_code_two_and_no_verdict() {
         let (code, out, err) = result(&mut command(&["diff"], &[base.path(), other]));
         assert!(code == 2 && out.is_empty() && err.contains(problem), "{err}");
     }
+}
+
+#[test]
+fn captures_with_no_section_in_common_are_an_error() {
+    let base = capture(|rig| calls(rig, 10, 1, || info_span!("ours")));
+    let new = capture(|rig| calls(rig, 10, 1, || info_span!("theirs")));
+    let (code, out, err) = result(&mut command(&["diff"], &[&base.path, &new.path]));
+    assert!(code == 2 && out.starts_with("Nothing to compare: 1 came, 1 went"), "{out}");
+    assert_eq!(err, "tracing-timeline: no section is on both sides; are these captures of the same program?\n");
+    assert_eq!(diff(&base.path, &new.path, &["--filter", "theirs"]).0, 0);
 }

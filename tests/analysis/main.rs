@@ -49,8 +49,9 @@ fn capture<T>(program: impl FnOnce(&Rig) -> T) -> Capture {
 }
 
 fn capture_with<T>(way: Way, options: impl FnOnce(Builder) -> Builder, program: impl FnOnce(&Rig) -> T) -> Capture {
-    let (dispatch, rig) =
-        Rig::new(way.extension(), |builder| way.build(options(builder.with_group_by("route").with_lossless(true))));
+    // Most programs have no route, which would get a notice.
+    let usual = |builder: Builder| builder.with_group_by("route").with_notices(|_| {}).with_lossless(true);
+    let (dispatch, rig) = Rig::new(way.extension(), |builder| way.build(options(usual(builder))));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(rig.path.file_name().unwrap());
     tracing::dispatcher::with_default(&dispatch, || {

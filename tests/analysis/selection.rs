@@ -1,15 +1,16 @@
-//! `--since`, `--until`, `--thread` and `--filter`.
+//! `--since`, `--until`, `--thread`, `--filter` and `--group-by`.
 
 use proptest::prelude::*;
 use tracing::{info, info_span};
+use tracing_timeline::Builder;
 use tracing_timeline::analysis::{Records, Selection, Tree};
 use tracing_timeline::capture::Budget;
 use tracing_timeline::profiler::{EventType, Profiler};
 use tracing_timeline::record::{Record, Sink};
 
-use crate::support::{Actor, ms, timeline};
+use crate::support::{Actor, Way, ms, timeline};
 use crate::tree::{random_program, random_steps};
-use crate::{Capture, capture, command, result, work};
+use crate::{Capture, capture, capture_with, command, each, result, work};
 
 const KEYS: [&str; 4] = ["calls", "open", "lifetime_ns", "self_ns"];
 
@@ -63,7 +64,7 @@ impl Records for SamplesFirst {
 #[test]
 fn a_sample_that_is_ahead_does_not_open_the_window() {
     let capture = capture(|rig| {
-        let queue = rig.guard.counter("queue").absolute::<u64>().unwrap();
+        let queue = rig.guard.counter("queue").gauge::<u64>().unwrap();
         (0..10).for_each(|_| work(rig, info_span!("step"), 10));
         queue.set(7);
         queue
@@ -154,5 +155,54 @@ proptest! {
         };
         let all = Selection::default;
         prop_assert_eq!(total(all().with_until(ms(millis))) + total(all().with_since(ms(millis))), total(all()));
+    }
+}
+
+/// The recorder splits by `route`.
+fn tenants() -> Capture {
+    capture(|rig| {
+        for (id, tenant, millis) in [(0, "a", 1), (1, "b", 2), (2, "a", 4)] {
+            let request = info_span!("request", id, route = "/", tenant = tracing::field::Empty).entered();
+            work(rig, info_span!("query", tenant), millis);
+            (id > 0).then(|| request.record("tenant", "guest").record("tenant", tenant));
+        }
+    })
+}
+
+#[test]
+fn a_field_splits_the_sections_afterwards() {
+    let (capture, keys) = (tenants(), ["section", "calls", "busy_ns"]);
+    assert_eq!(
+        capture.tree(&["--group-by", "tenant"], &keys[1..]),
+        ["request[a] 1 4", "  query[a] 1 4", "request[b] 1 2", "  query[b] 1 2", "request[/] 1 1", "  query[a] 1 1"]
+    );
+    let report = capture.json(&["report", "--group-by", "tenant", "--filter", "query["]);
+    assert_eq!(each(&report["sections"], &keys), ["query[a] 2 5", "query[b] 1 2"]);
+    assert_eq!(capture.tree(&["--group-by", "tenant", "--filter", "query[b]"], &keys[1..]), ["query[b] 1 2"]);
+    assert_eq!(capture.tree(&["--group-by", "route"], &KEYS), capture.tree(&[], &KEYS));
+}
+
+#[test]
+fn splitting_afterwards_gives_what_the_recorder_would_have() {
+    let [by_recorder, later] = [Some("id"), None].map(|field| {
+        let capture = capture_with(
+            Way::Layer,
+            |builder| field.into_iter().fold(builder, Builder::with_group_by),
+            |rig| {
+                (0..900).for_each(|n| work(rig, info_span!("item", id = n % 300), 1 + n % 7));
+            },
+        );
+        let report = capture.json(if field.is_some() { &["report"] } else { &["report", "--group-by", "id"] });
+        report["sections"].clone()
+    });
+    assert_eq!((later.as_array().unwrap().len(), &later), (1 + 256 + 1, &by_recorder));
+}
+
+#[test]
+fn a_field_that_no_span_has_is_named() {
+    let capture = tenants();
+    for name in ["report", "tree"] {
+        let (code, _, err) = result(&mut command(&[name, "--group-by", "tennant"], &[&capture.path]));
+        assert!(code == 0 && err.ends_with(": no section is split, since no span has the field `tennant`\n"), "{err}");
     }
 }

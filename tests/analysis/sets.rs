@@ -90,3 +90,12 @@ crate::own_process! {
         }
     }
 }
+
+#[test]
+fn the_library_answers_for_a_set_as_for_the_whole() {
+    use tracing_timeline::{analysis::Tree, capture::RunFiles};
+    let folder = record();
+    let set = RunFiles::group((1..=4).map(|number| folder.path().join(format!("set/app.00000{number}.timelinez"))));
+    let [parts, whole] = [Tree::read(&set[0]).unwrap(), Tree::read(folder.path().join("whole.timelinez")).unwrap()];
+    assert_eq!((parts.nodes(), parts.nodes()[1].figures.calls()), (whole.nodes(), 300));
+}

@@ -311,3 +311,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_waterfall_has_the_self_time_of_two_threads_in_one_parent() {
+    let capture = capture(|rig| {
+        let actor = Actor::under(tracing::dispatcher::get_default(Clone::clone), true);
+        let (item, _long) = (info_span!("item").entered(), info_span!("long").entered());
+        let (parent, clock) = (Span::clone(&item), rig.clock.clone());
+        rig.work(ms(5));
+        actor.run(move || parent.in_scope(|| info_span!("short").in_scope(|| clock.advance(ms(2)))));
+        rig.work(ms(13));
+        drop((_long, item));
+    });
+    let tail = capture.json(&["tail", "--section", "item"]);
+    assert_eq!(each(&tail["worst"]["steps"], &["section", "self_ns"]), ["item 0", "long 20", "short 2"]);
+}
+
+#[test]
+fn a_misspelt_section_gets_the_nearest_names_first() {
+    let capture = capture(|rig| {
+        let spans = [info_span!("request"), info_span!("render"), info_span!("user")];
+        spans.into_iter().zip([3, 2, 1]).for_each(|(span, millis)| work(rig, span, millis));
+    });
+    for name in ["tail", "report"] {
+        let (code, _, err) = result(&mut command(&[name, "--section", "usr"], &[&capture.path]));
+        assert!(code == 2 && err.contains("no section is named `usr`; try `user`, "), "{err}");
+    }
+}

@@ -163,7 +163,7 @@ fn fields_keep_their_types_and_late_ones_their_last_value() {
 #[test]
 fn events_flows_and_counters_are_there() {
     let capture = capture(|rig| {
-        let rows = rig.guard.counter("rows").with_unit("kB").with_multiplier(0.5).delta().unwrap();
+        let rows = rig.guard.counter("rows").with_unit("kB").with_multiplier(0.5).monotonic().unwrap();
         let early = info_span!("early");
         let cause = (rig.work(ms(1)), info_span!("cause")).1;
         rig.work(ms(1));

@@ -16,7 +16,7 @@ pub fn page(capture: &Capture) -> (String, Value) {
 #[test]
 fn the_page_has_the_figures_and_needs_nothing_else() {
     let capture = capture(|rig| {
-        let queue = rig.guard.counter("queue").absolute::<u64>().unwrap();
+        let queue = rig.guard.counter("queue").gauge::<u64>().unwrap();
         for id in 0..120 {
             let _request = info_span!("request").entered();
             work(rig, info_span!("query"), if id == 60 { 9 } else { 1 });

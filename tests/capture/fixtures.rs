@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tracing::field::Empty;
 use tracing::{error, info, info_span};
+use tracing_timeline::TraceContext;
 use tracing_timeline::profiler::{EventType, Profiler};
-use tracing_timeline::record::{Figures, TraceContext};
+use tracing_timeline::stats::Figures;
 
 use crate::support::{Actor, Outcome, Rig, Way, convert, enter, exit, ns, timeline};
 
@@ -56,7 +57,7 @@ fn everything(way: Way) -> Outcome {
     profiler.end_event_with(operator, 4, 0);
     info!(monotonic_counter.rows = 1u64 << 33, counter.queued = -2, gauge.load = 0.1, histogram.size = 300, "counted");
     let cycles = rig.guard.counter("Zyklen µ").with_device("gpu", 2).with_counter_set("pmu", 1).with_unit("1/s");
-    cycles.with_multiplier(0.5).delta_per_core().unwrap()[1].add(8);
+    cycles.with_multiplier(0.5).monotonic_per_core().unwrap()[1].add(8);
     step();
     let lost = info_span!("lost", text = "x".repeat(20_000));
     info_span!(parent: &lost, "orphan").in_scope(step);
@@ -87,7 +88,7 @@ fn describe(path: &Path) -> String {
     let events =
         stored.events.iter().map(|event| format!("{} {} {}", event.callsite.level, event.callsite.name, event.count));
     let counters = stored.own_counters().chain(run.replayed.own_counters()).map(ToString::to_string);
-    let end = format!("complete={} lost={} open={}\n", run.complete, stored.lost_records, run.open_calls.len());
+    let end = format!("complete={} lost={} open={}\n", run.is_complete, stored.lost_records, run.open_calls.len());
     lines.into_iter().chain(sections).chain(events).chain(counters).chain([end]).collect::<Vec<_>>().join("\n")
 }
 

@@ -44,7 +44,7 @@ fn json(args: &[&str], files: &[&Path]) -> serde_json::Value {
 /// Records `program` on the manual clock. What it returns stays alive until the capture has ended.
 fn capture<T>(way: Way, program: impl FnOnce(&Rig) -> T) -> Outcome {
     let (dispatch, rig) = Rig::new(way.extension(), |builder| {
-        way.build(builder.with_group_by("route").with_flush_interval(support::ms(3_600_000)))
+        way.build(builder.with_group_by("route").with_notices(|_| {}).with_flush_interval(support::ms(3_600_000)))
     });
     // From here on, only the program's own flushes decide where packets and blocks end.
     rig.guard.flush().unwrap();

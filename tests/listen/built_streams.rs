@@ -41,7 +41,10 @@ fn every_mix_of_the_markers_of_20_02_gives_the_same_run() {
         let (run, lines) = checked(&two_inferences(markers, 0));
         assert_eq!(lines.join(", "), expected, "{markers:?}");
         let (process, snapshot) = (run.process.as_ref().unwrap(), run.snapshot());
-        assert_eq!((process.name.as_str(), process.pid, run.complete, snapshot.elapsed), ("model", 77, true, ns(30)));
+        assert_eq!(
+            (process.name.as_str(), process.pid, run.is_complete, snapshot.elapsed),
+            ("model", 77, true, ns(30))
+        );
         assert_eq!((snapshot.counters[0].name(), snapshot.counters[0].value), ("runs", Number::Int(2)));
         let inference = figures(snapshot, "inference");
         assert_eq!((inference.busy, inference.self_time, inference.interval.sum()), (ns(40), ns(8), ns(5)));
@@ -124,7 +127,7 @@ fn an_execution_without_an_end_stays_open_and_takes_no_later_time() {
     stream.inference(network, &[workload], (100, 1));
     let (run, error) = replay(&stream.finish());
     let dense = figures(run.snapshot(), "dense");
-    assert_eq!((error, run.complete, dense.calls(), dense.open, dense.self_time), (None, true, 1, 1, ns(3 + 8)));
+    assert_eq!((error, run.is_complete, dense.calls(), dense.open, dense.self_time), (None, true, 1, 1, ns(3 + 8)));
 }
 
 #[test]
@@ -134,7 +137,7 @@ fn a_stream_that_ends_within_an_inference_is_incomplete() {
     let inference = stream.start_inference(network, (0, 1));
     stream.start_execution(inference, workload, (1, 1));
     let (run, _) = checked(&stream.finish());
-    assert_eq!((run.complete, run.open_calls.len()), (false, 2));
+    assert_eq!((run.is_complete, run.open_calls.len()), (false, 2));
 }
 
 #[test]

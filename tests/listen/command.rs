@@ -110,10 +110,8 @@ fn the_default_socket_is_private_and_ends_after_the_programs() {
 fn a_signal_ends_it_with_a_summary_while_a_program_runs() {
     for signal in ["INT", "TERM"] {
         let folder = tempfile::tempdir().unwrap();
-        let listen = Listen::start(
-            folder.path(),
-            &["a.sock", "--no-save", "--interval", "10ms", "--sort", "name", "--top", "2"],
-        );
+        let listen =
+            Listen::start(folder.path(), &["a.sock", "--no-save", "--refresh", "10ms", "--sort", "name", "--top", "2"]);
         let mut bytes = stream("basic");
         let name = bytes.windows(5).position(|window| window == b"armnn").unwrap();
         bytes[name] = 0x1b;
@@ -161,7 +159,7 @@ fn what_is_wrong_is_said_before_any_program_connects() {
     assert_fails(folder, &["a.sock", "-o", "file/captures"], "cannot make the folder file/captures");
     assert!(!folder.join("a.sock").exists());
     assert_fails(folder, &["nowhere"], "`nowhere` is no address");
-    assert_fails(folder, &["a.sock", "--interval", "0s"], "write a time from 1ms to 1h");
+    assert_fails(folder, &["a.sock", "--refresh", "0s"], "write a time from 1ms to 1h");
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     assert_fails(folder, &[&taken.local_addr().unwrap().port().to_string()], "cannot listen on 127.0.0.1:");
 }

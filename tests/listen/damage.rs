@@ -44,7 +44,7 @@ fn every_cut_gives_a_shorter_run() {
             let (run, error) = replay(&bytes[..cut]);
             assert_eq!(error, None);
             assert!(before <= calls(&run) && calls(&run) <= calls(&whole));
-            assert!(!run.complete || (starts.contains(&(cut as u64)) && run.open_calls.is_empty()), "cut at {cut}");
+            assert!(!run.is_complete || (starts.contains(&(cut as u64)) && run.open_calls.is_empty()), "cut at {cut}");
             before = calls(&run);
             assert!(before == 0 || run.process.unwrap().run == whole.process.as_ref().unwrap().run);
         }
@@ -73,6 +73,6 @@ fn joined_streams_are_refused_after_the_first() {
     {
         let (run, error) = replay(&[stream("basic"), stream(second)].concat());
         assert!(error.as_ref().unwrap().ends_with(cause), "{error:?}");
-        assert_eq!((calls(&run), run.complete), (18, false));
+        assert_eq!((calls(&run), run.is_complete), (18, false));
     }
 }

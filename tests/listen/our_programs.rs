@@ -19,7 +19,7 @@ fn program(requests: u64) {
     let (clock, way) = (ManualClock::new(), Way::ALL[requests as usize % 2]);
     let (dispatch, guard) = way.build(tracing_timeline::builder().with_clock(clock.clone()).with_default_env());
     tracing::dispatcher::set_global_default(dispatch).unwrap();
-    wait_until(|| guard.flush().unwrap().live.unwrap().connections == 1);
+    wait_until(|| guard.flush().unwrap().live.connections == 1);
     for _ in 0..requests {
         let _request = info_span!("request").entered();
         clock.advance(ms(1));
@@ -28,7 +28,7 @@ fn program(requests: u64) {
     }
     guard.flush().unwrap();
     std::io::stdin().read_line(&mut String::new()).unwrap();
-    let live = guard.finish().unwrap().live.unwrap();
+    let live = guard.finish().unwrap().live;
     assert_eq!((live.connections, live.lost_records), (1, 0));
 }
 
@@ -38,7 +38,7 @@ fn several_at_once_show_while_they_run_and_are_saved_whole() {
         return program(std::env::var(REQUESTS).unwrap().parse().unwrap());
     }
     let folder = tempfile::tempdir().unwrap();
-    let listen = Listen::start(folder.path(), &["--exit-after", "3", "--interval", "10ms", "-o", "captures"]);
+    let listen = Listen::start(folder.path(), &["--exit-after", "3", "--refresh", "10ms", "-o", "captures"]);
     let programs = [100u64, 201, 300].map(|requests| {
         let mut child =
             process::child(concat!(module_path!(), "::several_at_once_show_while_they_run_and_are_saved_whole"));
@@ -62,7 +62,7 @@ fn several_at_once_show_while_they_run_and_are_saved_whole() {
     assert_eq!(runs.len(), 3);
     for (requests, pid) in programs {
         let run = runs.iter().find(|run| run.process.as_ref().unwrap().pid == pid).unwrap();
-        assert_eq!((run.complete, run.source), (true, Source::Final));
+        assert_eq!((run.is_complete, run.source), (true, Source::Final));
         for snapshot in [run.snapshot(), &run.replayed] {
             let request = figures(snapshot, "request");
             assert_eq!((request.calls(), request.self_time, request.busy), (requests, ms(requests), ms(3 * requests)));

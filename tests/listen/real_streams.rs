@@ -66,7 +66,7 @@ fn every_call_has_the_times_and_the_thread_that_the_other_decoder_found() {
         assert!(ours.len() >= 6);
         assert_eq!(ours, theirs, "{name}");
         let run = checked(&stream(name)).0;
-        assert!(run.complete && run.open_calls.is_empty());
+        assert!(run.is_complete && run.open_calls.is_empty());
     }
 }
 

@@ -103,7 +103,7 @@ fn programs_are_served_at_once_and_saved_as_they_came() {
         let ((program, run, error), process) = (ended(&server), expected.process.as_ref().unwrap());
         assert!(program.file.unwrap().ends_with(format!("armnn_client-{}.timeline", process.pid)));
         assert_eq!(
-            (program.bytes, error, run.complete, calls(&run)),
+            (program.bytes, error, run.is_complete, calls(&run)),
             (bytes.len() as u64, None, true, calls(&expected))
         );
         assert_eq!(run.snapshot().counters, expected.snapshot().counters);
@@ -181,18 +181,18 @@ fn silent_slow_and_nonsensical_clients_harm_no_other() {
 
     let _damaged = connect(&server, &[&bytes[..], b"nonsense"].concat());
     let (_, run, error) = ended(&server);
-    assert_eq!((calls(&run), run.complete), (18, false));
+    assert_eq!((calls(&run), run.is_complete), (18, false));
     assert!(error.unwrap().starts_with("at byte offset 10006: the capture is damaged: unknown packet"));
 
     let (_silent, _slow) = (connect(&server, &[]), connect(&server, &bytes[..7000]));
     answers(connect(&server, &bytes));
     let (_, run, error) = ended(&server);
-    assert_eq!((calls(&run), run.complete, error), (18, true, None));
+    assert_eq!((calls(&run), run.is_complete, error), (18, true, None));
 
     wait_until(|| server.programs().iter().any(|(program, _)| program.bytes == 7000));
     let last = server.stop().pop();
     assert!(
-        matches!(&last, Some(Update::Ended { run, error: None, .. }) if calls(run) == 6 && !run.complete),
+        matches!(&last, Some(Update::Ended { run, error: None, .. }) if calls(run) == 6 && !run.is_complete),
         "{last:?}"
     );
 }

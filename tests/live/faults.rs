@@ -30,7 +30,7 @@ own_process! {
         drop(main);
         let (outcome, packets) = finish(rig, peer);
         assert_eq!(read(&packets).1, ["begin main @0", "begin call<main @2000000", "end call @3000000", "end main @3000000"]);
-        assert_eq!((outcome.figures("call").calls(), outcome.summary.live.unwrap().connections), (3, 3));
+        assert_eq!((outcome.figures("call").calls(), outcome.summary.live.connections), (3, 3));
     }
 
     fn a_server_that_falls_behind_gets_a_thinner_stream_and_the_count_of_the_rest() {
@@ -41,13 +41,13 @@ own_process! {
         let main = info_span!("main").entered();
         (0..50).for_each(|_| info_span!("call", text).in_scope(|| info_span!("inner").in_scope(|| rig.work(ms(1)))));
         rig.guard.flush().unwrap();
-        while rig.guard.flush().unwrap().live.unwrap().sent_records < 110 {
+        while rig.guard.flush().unwrap().live.sent_records < 110 {
             peer.next();
         }
         info_span!("after").in_scope(|| {});
         drop(main);
         let (outcome, packets) = finish(rig, peer);
-        let ((run, lines, records), live) = (read(&packets), outcome.summary.live.unwrap());
+        let ((run, lines, records), live) = (read(&packets), outcome.summary.live);
         assert!(live.lost_records > 0 && lines.contains(&"begin after<main @50000000".to_owned()), "{live:?}");
         assert_eq!((records, run.replayed.lost_records), (live.sent_records, live.lost_records));
         assert_eq!((records + live.lost_records, outcome.summary.lost_records), (outcome.summary.written_records, 0));
@@ -61,7 +61,7 @@ own_process! {
         peer.activate();
         (0..20_000).for_each(|_| info_span!("call").in_scope(|| {}));
         let outcome = rig.finish();
-        let live = outcome.summary.live.unwrap();
+        let live = outcome.summary.live;
         assert_eq!((outcome.lines.len(), live.sent_records + live.lost_records), (40_000, 40_000));
         assert!(live.lost_records > 30_000);
     }
@@ -83,7 +83,7 @@ own_process! {
         let mut peer = Peer::accept(&listener);
         peer.activate();
         peer.select(1, &[0, 1]);
-        assert!(read(&finish(rig, peer).1).0.complete);
+        assert!(read(&finish(rig, peer).1).0.is_complete);
     }
 
     fn nonsense_is_ignored_or_gets_another_connection() {
@@ -117,7 +117,7 @@ fn a_silent_server_gets_the_metadata_again_and_the_user_one_line() {
             info_span!("call").in_scope(|| {});
             assert_eq!(peer.next(), Some(PacketKind::StreamMetadata));
             let outcome = rig.finish();
-            assert_eq!((outcome.lines.len(), outcome.summary.live), (2, Some(Default::default())));
+            assert_eq!((outcome.lines.len(), outcome.summary.live), (2, Default::default()));
         },
     );
     assert!(stderr.is_none_or(|text| text.lines().count() == 1 && text.contains("no server has answered")));

@@ -29,7 +29,7 @@ own_process! {
         let (outcome, packets) = finish(rig, peer);
         let (run, lines, records) = read(&packets);
         assert_eq!((run, lines), (outcome.run, outcome.lines));
-        let live = outcome.summary.live.unwrap();
+        let live = outcome.summary.live;
         assert_eq!((live.connections, live.sent_records, live.lost_records), (1, records, 0));
     }
 
@@ -75,7 +75,7 @@ own_process! {
         }
         assert_eq!(answers, [PeriodicSelection { period_us: 10_000, uids: vec![0, 1] }, PeriodicSelection::default()]);
         assert_eq!(peer.packets.iter().filter(|it| it.0 == PacketKind::CounterDirectory).count(), 2);
-        assert_eq!(finish(rig, peer).0.summary.live.unwrap().connections, 1);
+        assert_eq!(finish(rig, peer).0.summary.live.connections, 1);
     }
 
     fn each_activation_stands_alone_and_both_read_as_one_run() {
@@ -110,7 +110,7 @@ own_process! {
         let (both, ..) = read(&packets);
         let calls = |snapshot| crate::support::figures(snapshot, "call").calls();
         assert_eq!([calls(&alone.replayed), calls(&both.replayed), calls(both.snapshot())], [1, 2, 3]);
-        assert!(alone.complete && both.complete && both.open_calls.is_empty());
+        assert!(alone.is_complete && both.is_complete && both.open_calls.is_empty());
     }
 
     fn selected_counters_add_up_and_the_directory_grows() {
@@ -120,7 +120,7 @@ own_process! {
         peer.send(&[Packet::ConnectionAck]);
         let Packet::CounterDirectory(first) = peer.until(PacketKind::CounterDirectory) else { panic!() };
         let [calls, busy] = ["load calls", "load busy"].map(|name| uid(&first, name).unwrap());
-        let bytes = rig.guard.counter("bytes").delta().unwrap();
+        let bytes = rig.guard.counter("bytes").monotonic().unwrap();
         let Packet::CounterDirectory(second) = peer.until(PacketKind::CounterDirectory) else { panic!() };
         assert_eq!((uid(&first, "bytes"), uid(&second, "load calls")), (None, Some(calls)));
 

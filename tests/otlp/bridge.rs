@@ -15,7 +15,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, error, info, info_span, instrument, warn};
 use tracing_subscriber::prelude::*;
 use tracing_timeline::otlp::{Config, sdk_0_33};
-use tracing_timeline::record::{TraceContext, TraceContextError};
+use tracing_timeline::{TraceContext, TraceContextError};
 
 use crate::{Program, fates, load_error, own_process};
 

@@ -5,8 +5,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
     ExponentialHistogramDataPoint, Metric, NumberDataPoint, number_data_point,
 };
 use tracing::{error, info, info_span};
-use tracing_timeline::otlp::Temporality;
-use tracing_timeline::record::Sampler;
+use tracing_timeline::otlp::{Sampler, Temporality};
 
 use crate::collector::Collector;
 use crate::support::{ms, ns};
@@ -170,7 +169,7 @@ own_process! {
     fn counters_of_every_kind_are_metrics() {
         let collector = Collector::http();
         let program = Program::start(collector.config());
-        let cycles = program.guard.counter("cycles").with_unit("kHz").with_multiplier(0.5).delta().unwrap();
+        let cycles = program.guard.counter("cycles").with_unit("kHz").with_multiplier(0.5).monotonic().unwrap();
         cycles.add(3);
         let sizes = [-2.5, 0.0, 1.0, 4.0, 1e-30, 1e30];
         for size in sizes {
@@ -198,7 +197,7 @@ own_process! {
         let collector = Collector::http();
         let program = Program::start(collector.config());
         for (category, unit) in [("disk", "B"), ("mail", "{letter}")] {
-            program.guard.counter("sent").with_category(category).with_unit(unit).delta().unwrap().add(1);
+            program.guard.counter("sent").with_category(category).with_unit(unit).monotonic().unwrap().add(1);
         }
         program.finish();
         let metrics = collector.inbox().metrics.concat();
@@ -212,7 +211,7 @@ own_process! {
     fn built_in_counters_are_in_seconds_and_bytes_and_the_programs_as_they_are() {
         let collector = Collector::http();
         let (subscriber, guard) = crate::patient().with_otlp(collector.config()).build_subscriber().unwrap();
-        guard.counter("waited").with_unit("us").delta().unwrap().add(7);
+        guard.counter("waited").with_unit("us").monotonic().unwrap().add(7);
         tracing::subscriber::with_default(subscriber, || info_span!("call").in_scope(|| std::thread::sleep(ms(1))));
         let busy = guard.snapshot().sections[0].figures.busy;
         guard.finish().unwrap();
@@ -234,7 +233,7 @@ own_process! {
     fn a_multiplier_adds_no_error() {
         let collector = Collector::http();
         let program = Program::start(collector.config());
-        program.guard.counter("clock").with_multiplier(1e9).absolute::<u64>().unwrap().set(1);
+        program.guard.counter("clock").with_multiplier(1e9).gauge::<u64>().unwrap().set(1);
         program.finish();
         assert_eq!(values(&collector.inbox().metrics.concat(), "clock"), [1e9]);
     }

@@ -1,8 +1,7 @@
 //! Traces that cross services.
 
 use tracing::{Span, info_span};
-use tracing_timeline::Handle;
-use tracing_timeline::record::{SetParentError, TraceContext};
+use tracing_timeline::{Handle, SetParentError, TraceContext};
 
 use crate::collector::Collector;
 use crate::support::on_another_thread;

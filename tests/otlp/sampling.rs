@@ -1,7 +1,8 @@
 //! Which traces are exported.
 
 use tracing::{error, info_span};
-use tracing_timeline::record::{Sampler, TraceContext};
+use tracing_timeline::TraceContext;
+use tracing_timeline::otlp::Sampler;
 
 use crate::collector::Collector;
 use crate::support::ms;

@@ -5,9 +5,8 @@ use std::time::SystemTime;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use tracing::field::Empty;
 use tracing::{error, info, info_span, warn};
-use tracing_timeline::otlp::Exporter;
+use tracing_timeline::otlp::{Exporter, Sampler};
 use tracing_timeline::profiler::{EventType, Profiler};
-use tracing_timeline::record::Sampler;
 
 use crate::collector::Collector;
 use crate::support::{Actor, enter, exit, ms};

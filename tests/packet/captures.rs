@@ -23,6 +23,7 @@ fn describe_message(message: Message<'_>) -> Value {
         Message::Event { timestamp, thread, guid } => {
             json!({"kind": "event", "guid": guid.to_string(), "timestamp": timestamp, "thread": thread})
         }
+        other => panic!("the captures have no {other:?}"),
     }
 }
 

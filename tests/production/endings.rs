@@ -65,7 +65,7 @@ fn exit_loses_nothing() {
         on_another_thread(|| std::process::exit(7));
     }
     each_child("exit_loses_nothing", NEVER, 0, |status, stderr, run| {
-        assert!(status.code() == Some(7) && run.complete && stderr.matches("section ").count() == 1, "{stderr}");
+        assert!(status.code() == Some(7) && run.is_complete && stderr.matches("section ").count() == 1, "{stderr}");
         assert_eq!(figures(run.stored.as_ref().unwrap(), "deep").open, 3);
     });
 }
@@ -76,7 +76,7 @@ fn a_guard_that_is_never_dropped_loses_nothing() {
         return std::mem::forget(start(|builder| builder));
     }
     each_child("a_guard_that_is_never_dropped_loses_nothing", NEVER, 0, |status, _, run| {
-        assert!(status.success() && run.complete)
+        assert!(status.success() && run.is_complete)
     });
 }
 
@@ -92,7 +92,7 @@ fn a_panic_that_aborts_loses_nothing_and_the_programs_hook_runs() {
         cannot_unwind();
     }
     each_child("a_panic_that_aborts_loses_nothing_and_the_programs_hook_runs", NEVER, 0, |status, stderr, run| {
-        assert!(status.signal() == Some(libc::SIGABRT) && run.complete, "{stderr}");
+        assert!(status.signal() == Some(libc::SIGABRT) && run.is_complete, "{stderr}");
         assert_eq!((stderr.matches("their hook").count(), run.replayed.events[0].count), (2, 2));
     });
 }
@@ -116,7 +116,7 @@ fn a_listener_may_exit() {
         tracing::error!("failed");
         std::thread::sleep(ms(60_000));
     }
-    each_child("a_listener_may_exit", "10ms", 0, |status, _, run| assert!(status.code() == Some(9) && run.complete));
+    each_child("a_listener_may_exit", "10ms", 0, |status, _, run| assert!(status.code() == Some(9) && run.is_complete));
 }
 
 crate::own_process! {
@@ -140,7 +140,7 @@ fn signals_cost_the_last_flush_interval_at_most() {
     }
     for signal in [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGABRT] {
         each_child("signals_cost_the_last_flush_interval_at_most", "100ms", signal, |status, _, run| {
-            assert!(status.signal() == Some(signal) && !run.complete && run.open_calls[0].age > ms(0));
+            assert!(status.signal() == Some(signal) && !run.is_complete && run.open_calls[0].age > ms(0));
         });
     }
 }
@@ -156,7 +156,7 @@ fn with_handlers_a_signal_loses_nothing_and_still_ends_the_process() {
         NEVER,
         libc::SIGTERM,
         |status, _, run| {
-            assert!(status.signal() == Some(libc::SIGTERM) && run.complete);
+            assert!(status.signal() == Some(libc::SIGTERM) && run.is_complete);
         },
     );
 }
@@ -171,7 +171,7 @@ fn a_forked_child_never_hangs_records_nothing_and_warns_once() {
         let (handle, theirs) = (guard.handle(), shared.clone());
         let busy = std::thread::spawn(move || {
             while !IS_DONE.load(Relaxed) {
-                theirs.in_scope(|| (handle.snapshot(), handle.counter("n").delta()).1.unwrap().add(1));
+                theirs.in_scope(|| (handle.snapshot(), handle.counter("n").monotonic()).1.unwrap().add(1));
             }
         });
         for round in 0..20 {
@@ -180,7 +180,7 @@ fn a_forked_child_never_hangs_records_nothing_and_warns_once() {
             if child == 0 {
                 shared.in_scope(|| (0..2).for_each(|_| info_span!("work").in_scope(|| info!("in the child"))));
                 guard.profiler().end_event_with(event, 1, 1);
-                guard.counter("n").delta().unwrap().add(1);
+                guard.counter("n").monotonic().unwrap().add(1);
                 let is_silent =
                     guard.snapshot().sections.is_empty() && guard.flush().is_ok() && guard.dump("x").is_err();
                 if round % 2 == 0 {
@@ -198,7 +198,7 @@ fn a_forked_child_never_hangs_records_nothing_and_warns_once() {
         return drop(shared);
     }
     each_child("a_forked_child_never_hangs_records_nothing_and_warns_once", "1ms", 0, |status, stderr, run| {
-        assert!(status.success() && run.complete && run.replayed.events.is_empty(), "{stderr}");
+        assert!(status.success() && run.is_complete && run.replayed.events.is_empty(), "{stderr}");
         assert_eq!((stderr.matches("this process is a fork").count(), stderr.lines().count()), (20, 20), "{stderr}");
     });
 }
@@ -214,7 +214,7 @@ fn a_second_process_cannot_take_the_file() {
     let said = second.env("TRACING_TIMELINE_FILE", file.path()).output().unwrap().stderr;
     assert!(String::from_utf8(said).unwrap().contains("is being written by another recorder; put {pid} in the path"));
     guard.finish().unwrap();
-    assert!(timeline::read(file.path()).0.complete);
+    assert!(timeline::read(file.path()).0.is_complete);
 }
 
 each_way! {

@@ -25,7 +25,9 @@ fn beside_a_sound_output(way: Way, path: &std::path::Path, sabotage: impl FnOnce
     let (handle, error) = (guard.handle(), guard.finish().unwrap_err());
     let (run, _, records) = timeline::read(sound.path());
     assert_eq!(handle.summary().written_records, records);
-    assert!(run.complete && [&handle.snapshot(), &run.replayed].iter().all(|all| figures(all, "call").calls() == 2000));
+    assert!(
+        run.is_complete && [&handle.snapshot(), &run.replayed].iter().all(|all| figures(all, "call").calls() == 2000)
+    );
     error
 }
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use tracing::field::Empty;
 use tracing::{error, info_span};
 use tracing_timeline::capture::{Budget, ReadErrorKind, Reader};
-use tracing_timeline::record::{EventMask, Record};
+use tracing_timeline::profiler::EventMask;
+use tracing_timeline::record::Record;
 use tracing_timeline::{Builder, Error, Guard, ManualClock};
 
 use crate::support::{Actor, Way, figures, ms, timeline};
@@ -49,7 +50,7 @@ each_way! {
 
         let path = flight.guard.dump(flight.folder.path().join("{pid}.timelinez")).unwrap();
         let (run, lines, _) = timeline::read(&path);
-        assert!(run.complete && (4 << 10..34 << 10).contains(&path.metadata().unwrap().len()));
+        assert!(run.is_complete && (4 << 10..34 << 10).contains(&path.metadata().unwrap().len()));
         assert_eq!(open_names(&run), ["main user=a step=1", "waiting id=7"]);
         let calls = figures(&run.replayed, "call").calls();
         assert!((200..2500).contains(&calls) && figures(run.snapshot(), "call").calls() == 5000, "{calls}");

@@ -45,14 +45,14 @@ each_way! {
         for (path, is_last) in paths.iter().map(|path| (path, Some(path) == paths.last())) {
             let (run, ..) = timeline::read(path);
             calls += run.replayed.section("call").map_or(0, |call| call.figures.calls());
-            assert!(run.complete && (is_last || open_names(&run)[0].starts_with("main step=")));
+            assert!(run.is_complete && (is_last || open_names(&run)[0].starts_with("main step=")));
             assert!(is_last || size(std::slice::from_ref(path)).abs_diff(limit) < limit / 8, "{path:?}");
         }
         // In any order, and with one twice.
         paths.extend([paths[1].clone()]);
         paths.reverse();
         let ((set, lines, _), (one, expected, _)) = (joined(&paths), timeline::read(whole.path()));
-        assert_eq!((calls, lines, set.snapshot(), set.complete), (500, expected, &live, true));
+        assert_eq!((calls, lines, set.snapshot(), set.is_complete), (500, expected, &live, true));
         assert_eq!((set.replayed, set.open_calls), (one.replayed, vec![]));
     }
 

@@ -87,7 +87,7 @@ each_way! {
         other.exit(&task);
         assert_eq!(rig.guard.flush().unwrap().written_records, 3);
         let (run, lines, _) = timeline::read(&rig.path);
-        assert_eq!((lines, run.complete), (["made task @0", "enter task @0", "exit task @0"].map(String::from).to_vec(), false));
+        assert_eq!((lines, run.is_complete), (["made task @0", "enter task @0", "exit task @0"].map(String::from).to_vec(), false));
     }
 
     fn after_the_end_the_snapshot_stands_still(way) {
@@ -103,7 +103,7 @@ each_way! {
 
     fn a_snapshot_prints_as_a_table(way) {
         let rig = way.start();
-        assert_eq!(rig.guard.snapshot().to_string(), "No spans were recorded.");
+        assert_eq!(rig.guard.snapshot().to_string(), "No spans were recorded. Is the layer installed, and does every filter before it let spans through?");
         for wall in [1_000, 3_000] {
             info_span!("größe\x1b[2J").in_scope(|| info_span!("日本").in_scope(|| rig.work(ns(wall * 1000))));
         }

@@ -83,7 +83,7 @@ each_way! {
         let expected = [("größe 日本", Float(1e300)), ("load", Float(-0.1)), ("queued", Int(-199)), ("rows", rows)];
         assert_eq!(values(&outcome.live), [&expected[..], &[("seconds", Float(1.25)), ("size", Int(100))]].concat());
         assert_eq!(outcome.run.replayed.counters, outcome.live.counters);
-        assert_eq!(outcome.live.built_in("timeline.unrecorded"), Some(3));
+        assert_eq!(outcome.live.built_in_counter("timeline.unrecorded"), Some(3));
         assert!(outcome.live.to_string().contains("size: 100 samples, min 1, mean 50.5, p50 50, p99 99, max 100"));
     }
 
@@ -103,12 +103,12 @@ each_way! {
         assert_eq!(values(&outcome.live), [("a", Int(1)), ("b", Int(11)), ("c", Int(1))]);
         assert_eq!(values(outcome.run.snapshot()), [("a", Int(11)), ("b", Int(11)), ("c", Int(2))]);
         assert_eq!(outcome.live.counter("c").unwrap().histogram.as_ref().unwrap().max(), Int(1));
-        assert_eq!([&outcome.live, outcome.run.snapshot()].map(|it| it.built_in("timeline.calls")), [Some(1), Some(2)]);
+        assert_eq!([&outcome.live, outcome.run.snapshot()].map(|it| it.built_in_counter("timeline.calls")), [Some(1), Some(2)]);
     }
 
     fn threads_lose_no_count(way) {
         let rig = way.start();
-        let total = rig.guard.counter("total").delta().unwrap();
+        let total = rig.guard.counter("total").monotonic().unwrap();
         let work = || (0..5000).for_each(|_| (total.add(3), info!(histogram.size = 2)).0);
         std::thread::scope(|scope| drop([(); 4].map(|()| scope.spawn(work))));
         assert_eq!(values(&rig.finish().live), [("size", Int(20_000)), ("total", Int(60_000))]);
@@ -127,21 +127,21 @@ own_process! {
         let wire = Wire::of(&outcome.path);
         let sums = ["outer calls", "outer busy", "inner busy", "timeline.calls", "timeline.busy"].map(|it| wire.sum(it));
         assert_eq!(sums, [3, 9_000_003_000, 9_000_000_000, 6, 9_000_003_000]);
-        assert_eq!(Some(wire.sum("process.cpu_time")), outcome.live.built_in("process.cpu_time"));
-        assert!((1 << 10..1 << 20).contains(&outcome.live.built_in("process.resident_memory").unwrap()));
+        assert_eq!(Some(wire.sum("process.cpu_time")), outcome.live.built_in_counter("process.cpu_time"));
+        assert!((1 << 10..1 << 20).contains(&outcome.live.built_in_counter("process.resident_memory").unwrap()));
     }
 }
 
 #[test]
 fn the_wire_has_what_changed_and_its_deltas_add_up() {
     let (_layer, rig, sample) = sampled();
-    let (bytes, level) = (rig.guard.counter("bytes").delta().unwrap(), rig.guard.counter("level").absolute().unwrap());
+    let (bytes, level) = (rig.guard.counter("bytes").monotonic().unwrap(), rig.guard.counter("level").gauge().unwrap());
     for (more, new) in [(10 << 32, 7.9), (0, 7.9), (5, -1.0), (20 << 32, 1e10)] {
         bytes.add(more);
         level.set(new);
         sample(&rig);
     }
-    let late = rig.guard.counter("late").absolute::<u64>().unwrap();
+    let late = rig.guard.counter("late").gauge::<u64>().unwrap();
     late.set(u64::MAX);
     let outcome = rig.finish();
     let wire = Wire::of(&outcome.path);
@@ -157,10 +157,10 @@ fn every_property_and_any_name_reaches_the_directory() {
     let heat = rig.guard.counter("heat").with_category("my gpu").with_description("Wärme").with_unit("°C");
     let heat =
         heat.with_device("Mali", 3).with_counter_set("slow ones", 2).with_multiplier(0.5).with_step_interpolation(true);
-    heat.absolute_per_core::<i64>().unwrap()[2].add(41);
+    heat.gauge_per_core::<i64>().unwrap()[2].add(41);
     let names = ["", "_", " ", "a b", "a_b", "größe\0\n", &"x".repeat(3000), &"x".repeat(3001)];
     for (name, category) in names.iter().flat_map(|name| ["", "-", "日本"].map(|category| (name, category))) {
-        rig.guard.counter(name).with_category(category).with_device(name, 1).delta().unwrap().add(1);
+        rig.guard.counter(name).with_category(category).with_device(name, 1).monotonic().unwrap().add(1);
     }
     let outcome = rig.finish();
     let wire = Wire::of(&outcome.path);
@@ -183,27 +183,27 @@ fn every_property_and_any_name_reaches_the_directory() {
 fn registering_again_shares_the_counter_and_mistakes_are_errors() {
     let (_layer, guard) = tracing_timeline::builder().build().unwrap();
     for _ in 0..3 {
-        guard.counter("n").delta().unwrap().add(u64::MAX);
+        guard.counter("n").monotonic().unwrap().add(u64::MAX);
         guard.snapshot();
     }
     assert_eq!(values(&guard.snapshot()), [("n", Int(3 * i128::from(u64::MAX)))]);
-    guard.counter("level").absolute::<u64>().unwrap();
-    assert_eq!(guard.counter("level").absolute::<f64>().unwrap_err(), CounterError::Conflict("level".into()));
-    assert_eq!(guard.counter("n").with_unit("B").delta().unwrap_err(), CounterError::Conflict("n".into()));
-    assert_eq!(guard.counter("m").with_multiplier(0.0).delta().unwrap_err(), CounterError::Multiplier("m".into()));
-    assert_eq!(guard.counter("c").delta_per_core().unwrap_err(), CounterError::NoCores("c".into()));
+    guard.counter("level").gauge::<u64>().unwrap();
+    assert_eq!(guard.counter("level").gauge::<f64>().unwrap_err(), CounterError::Conflict("level".into()));
+    assert_eq!(guard.counter("n").with_unit("B").monotonic().unwrap_err(), CounterError::Conflict("n".into()));
+    assert_eq!(guard.counter("m").with_multiplier(0.0).monotonic().unwrap_err(), CounterError::Multiplier("m".into()));
+    assert_eq!(guard.counter("c").monotonic_per_core().unwrap_err(), CounterError::NoCores("c".into()));
 }
 
 each_way! {
     fn running_out_of_uids_and_of_directory_is_reported(way) {
         let rig = way.start_with(|builder| builder.with_sample_period(ms(3_600_000)));
-        let register = |n: u64| rig.guard.counter(n.to_string()).delta().map(|counter| counter.add(n));
+        let register = |n: u64| rig.guard.counter(n.to_string()).monotonic().map(|counter| counter.add(n));
         let free = 65_536 - rig.guard.snapshot().counters.len() as u64;
         assert_eq!((0..70_000).try_for_each(register), Err(CounterError::OutOfUids(free.to_string())));
         info_span!("call").in_scope(|| info!(gauge.late = 1));
         let outcome = rig.finish();
         assert_eq!(outcome.run.replayed.counter(&(free - 1).to_string()).unwrap().value, (free - 1).into());
-        assert_eq!(outcome.live.built_in("timeline.unrecorded"), Some(1));
+        assert_eq!(outcome.live.built_in_counter("timeline.unrecorded"), Some(1));
         if way == crate::support::Way::Layer {
             assert!(Wire::of(&outcome.path).counters().count() > 5000);
         }

@@ -92,7 +92,7 @@ each_way! {
             rig.work(ms(1));
         }
         let outcome = rig.finish();
-        assert_eq!((outcome.times("op"), outcome.live.built_in("timeline.stale_handles")), ((201, [200, 200, 200, 0]), Some(203)));
+        assert_eq!((outcome.times("op"), outcome.live.built_in_counter("timeline.stale_handles")), ((201, [200, 200, 200, 0]), Some(203)));
         assert!(outcome.live.to_string().contains("203 end(s) of explicit events were ignored"));
     }
 
@@ -105,7 +105,7 @@ each_way! {
             std::thread::scope(|scope| (scope.spawn(end_all), end_all()).1);
         }
         let outcome = rig.finish();
-        assert_eq!((outcome.figures("op").calls(), outcome.live.built_in("timeline.stale_handles")), (4000, Some(4000)));
+        assert_eq!((outcome.figures("op").calls(), outcome.live.built_in_counter("timeline.stale_handles")), (4000, Some(4000)));
     }
 
     fn an_elapsed_time_is_a_call_that_takes_no_thread_time(way) {
@@ -179,7 +179,7 @@ each_way! {
         rig.work(ms(1));
         profiler.end_event(open);
         let outcome = rig.finish();
-        assert_eq!((outcome.lines.len(), outcome.live.built_in("timeline.stale_handles")), (2, Some(0)));
+        assert_eq!((outcome.lines.len(), outcome.live.built_in_counter("timeline.stale_handles")), (2, Some(0)));
     }
 
     fn a_lossy_timeline_stays_well_formed_and_the_figures_exact(way) {
@@ -216,5 +216,5 @@ fn tags_and_leaked_handles_are_bounded() {
     let handles: Vec<EventHandle> = (0..70_000).map(|_| profiler.begin_event("leak", OperatorInvoke, 0, 0)).collect();
     let snapshot = guard.snapshot();
     assert_eq!((snapshot.sections.len(), snapshot.section("(overflow)").unwrap().figures.calls()), (16_386, 3616));
-    assert_eq!((snapshot.built_in("timeline.unrecorded"), handles[65_536]), (Some(4464), EventHandle::NONE));
+    assert_eq!((snapshot.built_in_counter("timeline.unrecorded"), handles[65_536]), (Some(4464), EventHandle::NONE));
 }

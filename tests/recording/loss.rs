@@ -66,7 +66,7 @@ each_way! {
         pool.iter().for_each(|thread| thread.run(|| (0..5).for_each(|_| info_span!("job").in_scope(|| {}))));
         drop(rig.guard);
         let (run, ..) = timeline::read(&rig.path);
-        assert_eq!((figures(&run.replayed, "job").calls(), run.complete), (20, true));
+        assert_eq!((figures(&run.replayed, "job").calls(), run.is_complete), (20, true));
     }
 
     fn a_guard_that_is_dropped_at_once_gets_one_warning(way) {
@@ -110,7 +110,7 @@ fn a_killed_process_keeps_what_it_did_before_it_went_idle() {
 
         let (run, ..) = timeline::read(&folder.path().join(format!("{}.{}", child.id(), way.extension())));
         assert_eq!(
-            (figures(&run.replayed, "work").calls(), figures(run.snapshot(), "work").calls(), run.complete),
+            (figures(&run.replayed, "work").calls(), figures(run.snapshot(), "work").calls(), run.is_complete),
             (20, 20, false)
         );
         assert_eq!(run.open_calls[0].fields, [("stuck".to_owned(), "true".to_owned())]);

@@ -25,7 +25,7 @@ each_way! {
         assert_eq!(rig.guard.flush().unwrap_err().to_string(), "cannot write to sink 1: no space");
         assert!(matches!(rig.guard.finish(), Err(Error::Output { .. })));
         let (run, ..) = timeline::read(&rig.path);
-        assert_eq!((figures(&run.replayed, "call").calls(), run.complete), (3, true));
+        assert_eq!((figures(&run.replayed, "call").calls(), run.is_complete), (3, true));
     } stderr |text| assert_eq!(text.matches("tracing-timeline: cannot write to sink").count(), 2, "{text}");
 
     fn a_sinks_own_spans_are_not_recorded(way) {
@@ -55,7 +55,7 @@ fn a_file_that_is_being_written_is_left_alone() {
     guard.flush().unwrap();
     assert!(matches!(builder().with_file(file.path()).build(), Err(Error::InUse { .. })));
     guard.finish().unwrap();
-    assert!(timeline::read(file.path()).0.complete);
+    assert!(timeline::read(file.path()).0.is_complete);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use tracing::{Span, info_span};
 use tracing_timeline::capture::Reader;
 use tracing_timeline::profiler::{EventType, Profiler};
-use tracing_timeline::record::{Record, SetParentError, TraceContext};
+use tracing_timeline::record::Record;
+use tracing_timeline::{SetParentError, TraceContext};
 
 use crate::each_way;
 use crate::support::on_another_thread;

@@ -6,7 +6,7 @@ use tracing_timeline::record::Sink;
 pub fn convert(bytes: &[u8], format: Format) -> Vec<u8> {
     let (mut reader, mut converted) = (Reader::new(bytes), Vec::new());
     let mut writer = Writer::new(&mut converted, format);
-    reader.try_for_each(|record| writer.write(record)).unwrap().unwrap();
+    reader.read_with(|record| writer.write(record)).unwrap().into_result().unwrap();
     writer.flush().unwrap();
     converted
 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
 use tracing_timeline::capture::{Format, Writer};
-use tracing_timeline::record::{Figures, Record, Sink};
-use tracing_timeline::stats::Run;
+use tracing_timeline::record::{Record, Sink};
+use tracing_timeline::stats::{Figures, Run};
 use tracing_timeline::{Builder, Guard, ManualClock, Snapshot, Summary};
 
 pub fn ns(nanos: u64) -> Duration {
@@ -122,7 +122,7 @@ impl Rig {
         let handle = self.guard.handle();
         let summary = self.guard.finish().unwrap();
         let (run, lines, records) = timeline::read(&self.path);
-        assert!(run.complete);
+        assert!(run.is_complete);
         assert_eq!((records, run.replayed.lost_records), (summary.written_records, summary.lost_records));
         Outcome { live: handle.snapshot(), run, lines, summary, path: self.path, _folder: self.folder }
     }

@@ -46,7 +46,7 @@ pub fn read(path: &Path) -> (Run, Vec<String>, u64) {
 fn list(fields: Fields<'_>) -> String {
     fields
         .iter()
-        .map(|field| format!(" {}={:?}{}", field.name, field.value, if field.cut { "…" } else { "" }))
+        .map(|field| format!(" {}={:?}{}", field.name, field.value, if field.is_cut { "…" } else { "" }))
         .collect()
 }
 

@@ -225,7 +225,7 @@ fn warnings(base: &[Run], new: &[Run], shared: usize, sections: &[Comparison]) -
         "For the uncertain sections there is too little data to tell a change from noise. More runs would settle it.",
     );
     warn(
-        runs().any(|run| !run.complete),
+        runs().any(|run| !run.is_complete),
         "Some runs are incomplete: the program is still running or was killed, or the file is cut.",
     );
     warn(

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Target;
 use crate::analysis::{Load, Stack, Stacks, Stream};
-use crate::record::{CallId, CallMap, EventId, Fields, Parent, Record, SectionId, ThreadId};
+use crate::record::{CallId, EventId, Fields, Parent, Record, SectionId, ThreadId};
+use crate::stream::CallMap;
 
 /// For all open calls together. Beyond it, their further children are not followed.
 const MOST_BYTES: usize = 96 << 20;

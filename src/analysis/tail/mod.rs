@@ -150,7 +150,7 @@ pub struct Cause {
 pub enum CauseKind {
     /// A thread is in it and in no child: it computes, or blocks.
     SelfTime,
-    /// No thread is in it: it awaits something, or is queued.
+    /// It awaits something or is queued, or its thread is in an unrelated call, as when a worker steals a job.
     Idle,
 }
 

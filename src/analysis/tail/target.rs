@@ -39,7 +39,7 @@ impl Target {
             return Ok(Target::new(tree, &names, sections[first].id, meant));
         }
         let mut similar: Vec<_> = sections.iter().filter(|section| section.group.is_none()).collect();
-        similar.sort_by_key(|section| !section.callsite.matches(None, name));
+        similar.sort_by_cached_key(|section| section.callsite.distance_to(name));
         let similar = similar.iter().take(SUGGESTIONS).map(|section| names[section.id.0 as usize].clone()).collect();
         Err(TailError::NoSuchSection { name: name.to_owned(), similar })
     }

@@ -78,6 +78,9 @@ pub struct StepEvent {
 
 impl Waterfall {
     pub(super) fn new(mut episode: Episode, walker: &mut Walker, stream: &Stream, names: &[Name]) -> Waterfall {
+        // The walk leaves a task one thread at a time, but a call's self time is on all of them.
+        let mut stretches = episode.work.clone();
+        stretches.sort_unstable_by_key(|work| work.start);
         let mut critical = vec![0; episode.parts.len()];
         walker.walk(&mut episode, |index, _, _, time| critical[index as usize] += time);
         let (parts, begin, end) = (&episode.parts, episode.parts[0].begin, episode.parts[0].end);
@@ -119,11 +122,11 @@ impl Waterfall {
             }));
         }
         let close = Duration::from_nanos(episode.wall() / RESOLUTION);
-        for work in &episode.work {
+        for work in &stretches {
             let Some(step) = rows.get(&(work.part as usize)).map(|&row| &mut steps[row]) else { continue };
             step.self_time += Duration::from_nanos(work.end - work.start);
             match step.work.last_mut() {
-                Some(last) if at(work.start) <= last.end + close => last.end = at(work.end),
+                Some(last) if at(work.start) <= last.end + close => last.end = last.end.max(at(work.end)),
                 _ if work.start < end => step.work.push(at(work.start)..at(work.end)),
                 _ => {}
             }

@@ -9,8 +9,9 @@ use tracing_core::Level;
 use super::cover::Cover;
 use super::{MOST_PATHS, Node, Tree};
 use crate::analysis::{Load, Name, Pass, Records, Regrouping, Stack, Stacks, Stream};
-use crate::record::{CallId, CallMap, Distribution, Figures, Parent, Record, SectionId, ThreadId};
+use crate::record::{CallId, Distribution, Figures, Parent, Record, SectionId, ThreadId};
 use crate::record::{bucket_of, long_duration};
+use crate::stream::CallMap;
 
 /// No parent, for a path or a call.
 const NONE: u32 = u32::MAX;

@@ -56,7 +56,7 @@ enum Format {
     /// .timelinez: a compact capture
     #[value(alias = "timelinez")]
     Compact,
-    /// .timeline, and any other name: a capture in Arm NN's packets
+    /// .timeline, and any name that promises no other format: a capture in Arm NN's packets
     #[value(alias = "timeline")]
     Packets,
 }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use tracing_timeline::capture::PacketReader;
 use tracing_timeline::packet::{Message, Packet};
-use tracing_timeline::record::{Callsite, EventType, Fields, Parent, Record, ThreadId, Timestamp, Value};
+use tracing_timeline::profiler::EventType;
+use tracing_timeline::record::{Callsite, Fields, Parent, Record, ThreadId, Timestamp, Value};
 use tracing_timeline::stats::Escaped;
 
 use crate::input::Input;
@@ -36,7 +37,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 fn packets(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {
-    let mut reader = PacketReader::new(input.open().map_err(Failure::input)?);
+    let mut reader = PacketReader::new(input.open().map_err(Failure::input)?).with_budget(&crate::input::budget());
     while let Some((offset, packet)) = reader.read().map_err(|error| Failure::input(input.error(error)))? {
         write!(out, "{offset:>10}  {}", packet.kind().name())?;
         let Packet::Timeline(timeline) = packet else {
@@ -61,6 +62,7 @@ fn packets(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {
                 Message::Event { timestamp, thread, guid } => {
                     writeln!(out, "event {guid} time={timestamp} thread={thread}")
                 }
+                other => writeln!(out, "{other:?}"),
             }?;
         }
     }
@@ -78,7 +80,7 @@ fn records(input: Input<'_>, out: &mut impl Write) -> Result<(), Failure> {
     let mut listing = Listing::default();
     let ending = input.each_record(|record| {
         let (thread, text) = listing.describe(record);
-        let time = record.time().map(|time| time.since(listing.start));
+        let time = record.time().map(|time| time.duration_since(listing.start));
         let time = time.map(|time| format!("{}.{:09}", time.as_secs(), time.subsec_nanos()));
         let thread = thread.map(|thread| thread.to_string());
         writeln!(out, "{:>15} {:>7}  {}", time.unwrap_or_default(), thread.unwrap_or_default(), Escaped(text))
@@ -184,7 +186,7 @@ fn place(callsite: &Callsite) -> String {
 fn list(fields: Fields<'_>) -> String {
     fields.iter().fold(String::new(), |mut text, field| {
         let _infallible = match field.value {
-            Value::Str(value) => write!(text, " {}={value:?}{}", field.name, if field.cut { "…" } else { "" }),
+            Value::Str(value) => write!(text, " {}={value:?}{}", field.name, if field.is_cut { "…" } else { "" }),
             _ => write!(text, " {field}"),
         };
         text

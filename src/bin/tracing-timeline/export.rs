@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use tracing_timeline::otlp::{self, Config, Exporter, Temporality};
-use tracing_timeline::record::{Record, Sampler, Sink, Timestamp};
+use tracing_timeline::otlp::{self, Config, Exporter, Sampler, Temporality};
+use tracing_timeline::record::{Record, Sink, Timestamp};
 
 use crate::input::Input;
 use crate::select::time;

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use tracing_timeline::capture::{Budget, Format, Joiner, ReadErrorKind, Reader};
+use tracing_timeline::capture::{Budget, Format, ReadErrorKind, ReadSummary, Reader, read_parts};
 use tracing_timeline::record::Record;
 
 use crate::progress::Progress;
@@ -92,10 +92,12 @@ impl<'a> Input<'a> {
         budget: &Budget,
         mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Ending, E> {
-        if self.0.len() == 1 {
-            self.each_record_of_file(budget, take)
-        } else {
-            self.each_record_of_parts(budget, &mut take)
+        if self.0.len() != 1 {
+            return self.each_record_of_parts(budget, &mut take);
+        }
+        match self.reader(budget) {
+            Ok(mut reader) => Ok(self.ending(reader.read_with(take)?)),
+            Err(error) => Ok(Ending { error: Some(error), ..Ending::default() }),
         }
     }
 
@@ -103,30 +105,26 @@ impl<'a> Input<'a> {
     fn each_record_of_parts<E>(
         self,
         budget: &Budget,
-        mut take: &mut dyn FnMut(&Record<'_>) -> Result<(), E>,
+        take: &mut dyn FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Ending, E> {
-        let (mut joiner, mut all) = (Joiner::default(), Ending { was_read_through: true, ..Ending::default() });
-        for part in self.0.chunks(1) {
-            let ending = Input(part).each_record_of_file(budget, |record| joiner.add(record, &mut take))?;
-            all.was_read_through &= ending.was_read_through;
+        let (mut opened, mut error) = (Vec::new(), None);
+        let readers = self.0.chunks(1).map(Input).filter_map(|part| {
+            part.reader(budget).map_err(|cause| _ = error.get_or_insert(cause)).ok().inspect(|_| opened.push(part))
+        });
+        let summaries = read_parts(readers, take)?;
+        let mut all = Ending { was_read_through: error.is_none(), error, ..Ending::default() };
+        for ending in opened.into_iter().zip(summaries).map(|(part, summary)| part.ending(summary)) {
             if ending.is_refused {
                 return Ok(ending);
             }
+            all.was_read_through &= ending.was_read_through;
             (all.error, all.warning) = (all.error.or(ending.error), ending.warning);
         }
-        joiner.finish(&mut take).map(|()| all)
+        Ok(all)
     }
 
-    #[inline(always)]
-    fn each_record_of_file<E>(
-        self,
-        budget: &Budget,
-        take: impl FnMut(&Record<'_>) -> Result<(), E>,
-    ) -> Result<Ending, E> {
-        match self.open() {
-            Ok(bytes) => self.read(Reader::new(Progress::new(bytes, self, self.size())).with_budget(budget), take),
-            Err(error) => Ok(Ending { error: Some(error), ..Ending::default() }),
-        }
+    fn reader(self, budget: &Budget) -> Result<Reader<impl Read>, String> {
+        Ok(Reader::new(Progress::new(self.open()?, self, self.size())).with_budget(budget))
     }
 
     /// The same for bytes that stand for this input.
@@ -137,40 +135,20 @@ impl<'a> Input<'a> {
         budget: &Budget,
         take: impl FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<Ending, E> {
-        self.read(Reader::new(bytes).with_budget(budget), take)
+        Ok(self.ending(Reader::new(bytes).with_budget(budget).read_with(take)?))
     }
 
-    #[inline(always)]
-    fn read<E>(
-        self,
-        mut reader: Reader<impl Read>,
-        mut take: impl FnMut(&Record<'_>) -> Result<(), E>,
-    ) -> Result<Ending, E> {
-        let (mut has_records, mut has_finished, mut has_stopped, mut errors) = (false, false, false, (None, 0u64));
-        while let Err(error) = reader.try_for_each(
-            #[inline(always)]
-            |record| {
-                (has_records, has_finished) = (true, matches!(record, Record::Finish { .. }));
-                take(record)
-            },
-        )? {
-            has_stopped = !error.can_go_on();
-            errors = (errors.0.filter(|_| !has_stopped).or(Some(error)), errors.1 + 1);
-        }
-        let error = match errors {
-            (Some(error), _) if matches!(error.kind(), ReadErrorKind::OverBudget(_)) => return Ok(self.refusal(error)),
+    fn ending(self, ReadSummary { error, error_count, has_records, has_end_mark, bytes, .. }: ReadSummary) -> Ending {
+        let was_read_through = has_records && error.as_ref().is_none_or(|error| error.can_go_on());
+        let error = match (error, error_count) {
+            (Some(error), _) if matches!(error.kind(), ReadErrorKind::OverBudget(_)) => return self.refusal(error),
             (Some(error), 1) => Some(self.error(error)),
             (Some(error), count) => Some(self.error(format_args!("{error} (one of {count} damaged places)"))),
-            (None, _) => (!has_records).then(|| self.too_short(reader.offset())),
+            (None, _) => (!has_records).then(|| self.too_short(bytes)),
         };
-        let warning =
-            self.error(format_args!("it has no end mark, and was read up to byte offset {}", reader.offset()));
-        Ok(Ending {
-            was_read_through: has_records && !has_stopped,
-            is_refused: false,
-            warning: (error.is_none() && !has_finished).then_some(warning),
-            error,
-        })
+        let warning = self.error(format_args!("it has no end mark, and was read up to byte offset {bytes}"));
+        let warning = (error.is_none() && !has_end_mark).then_some(warning);
+        Ending { was_read_through, is_refused: false, warning, error }
     }
 
     pub fn refusal(self, cause: impl fmt::Display) -> Ending {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use tracing_timeline::analysis::{Name, Overview};
-use tracing_timeline::record::{Distribution, Group};
+use tracing_timeline::record::Group;
+use tracing_timeline::stats::Distribution;
 
 /// The keys that say which section an object is about.
 #[derive(Default, Serialize)]
@@ -43,7 +44,7 @@ pub struct Head {
 
 impl Head {
     pub fn new(overview: &Overview, warnings: Vec<String>) -> Head {
-        let Overview { complete, lost_records, elapsed, .. } = *overview;
+        let Overview { is_complete: complete, lost_records, elapsed, .. } = *overview;
         Head { complete, lost_records, elapsed_ns: elapsed.as_nanos(), warnings }
     }
 }

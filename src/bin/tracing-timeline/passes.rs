@@ -18,6 +18,7 @@ use crate::{Failure, tell};
 /// first pass, which for packets is also much quicker to read.
 pub struct Passes<'a> {
     pub input: Input<'a>,
+    select: Select,
     selection: Selection,
     /// What the next pass reads, and its length. A failure to make it matters only if there is a next pass.
     again: Option<io::Result<(File, u64)>>,
@@ -51,6 +52,7 @@ impl<'a> Passes<'a> {
         let (selection, ending) = (select.selection()?, Ending::default());
         Ok(Passes {
             input,
+            select: select.clone(),
             selection,
             again: None,
             needs_copy: true,
@@ -80,8 +82,9 @@ impl<'a> Passes<'a> {
             tell(&self.input.error(format_args!("its {STARTS_LATE}")));
         }
         if !self.has_calls && self.selection != Selection::default() {
-            tell(&self.input.error("no call is in the selection; times count from the start of the run"));
+            tell(&self.input.error(format_args!("no call is in the selection{}", self.select.hints())));
         }
+        self.select.group_by.tell_if_unseen(self.input);
         self.ending.error.map_or(Ok(()), |error| Err(Failure::input(error)))
     }
 }
@@ -105,6 +108,7 @@ impl Records for Passes<'_> {
             {
                 self.starts_late = process.part.is_some_and(|part| part.position > 0);
             }
+            self.select.group_by.note(record);
             match record {
                 Record::Begin { .. } => open += 1,
                 Record::End { .. } => open = open.saturating_sub(1),

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use tracing_timeline::analysis::Selection;
+use tracing_timeline::record::Record;
 
-use crate::Failure;
+use crate::input::Input;
+use crate::{Failure, tell};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Selection")]
@@ -21,6 +23,40 @@ pub struct Select {
     /// Keep the calls with this text in `target::name[group]`, in any case, and all below them
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
+    #[command(flatten)]
+    pub group_by: GroupBy,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct GroupBy {
+    /// Split each section whose spans have this field by its value, as `with_group_by` would have
+    #[arg(long = "group-by", value_name = "FIELD")]
+    field: Option<String>,
+    /// Whether any span has had it.
+    #[arg(skip)]
+    is_seen: bool,
+}
+
+impl GroupBy {
+    pub fn add_to(&self, selection: Selection) -> Selection {
+        self.field.iter().fold(selection, Selection::with_group_by)
+    }
+
+    #[inline]
+    pub fn note(&mut self, record: &Record<'_>) {
+        if let (Some(field), false) = (&self.field, self.is_seen)
+            && let Record::Begin { fields, .. } | Record::Add { event: None, fields, .. } = record
+        {
+            self.is_seen = fields.get(field).is_some();
+        }
+    }
+
+    /// A misspelt field would otherwise only give the usual rows.
+    pub fn tell_if_unseen(&self, input: Input<'_>) {
+        if let (Some(field), false) = (&self.field, self.is_seen) {
+            tell(&input.error(format_args!("no section is split, since no span has the field `{field}`")));
+        }
+    }
 }
 
 pub fn time(text: &str) -> Result<Duration, &'static str> {
@@ -34,6 +70,14 @@ pub fn percent(text: &str, most: f64) -> Result<f64, String> {
 }
 
 impl Select {
+    /// Why a selection may have no calls.
+    pub fn hints(&self) -> String {
+        let times = self.since.or(self.until).map(|_| "; times count from the start of the run".to_owned());
+        let filter =
+            self.filter.as_ref().map(|text| format!("; --filter looks for {text:?} in sections' names, not in fields"));
+        times.into_iter().chain(filter).collect()
+    }
+
     pub fn selection(&self) -> Result<Selection, Failure> {
         if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
             return Err(Failure::input("--since must come before --until; both count from the start of the run"));
@@ -41,6 +85,6 @@ impl Select {
         let selection = self.thread.iter().fold(Selection::default(), Selection::with_thread);
         let selection = self.since.into_iter().fold(selection, Selection::with_since);
         let selection = self.until.into_iter().fold(selection, Selection::with_until);
-        Ok(self.filter.iter().fold(selection, Selection::with_filter))
+        Ok(self.group_by.add_to(self.filter.iter().fold(selection, Selection::with_filter)))
     }
 }

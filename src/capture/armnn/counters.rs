@@ -9,14 +9,14 @@ use super::tables::{Tables, short};
 use super::{Checked, damaged};
 use crate::capture::{Declaration, counters};
 use crate::packet::{self, CounterClass, CounterDirectory, CounterValue, Interpolation};
-use crate::record::{Counter, CounterGroup, CounterId, CounterKind, Number};
+use crate::record::{Counter, CounterId, CounterKind, CounterOwner, Number};
 
 /// What makes a counter the same in a later directory, where its uid may differ.
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
     category: String,
     name: String,
-    groups: [Option<CounterGroup>; 2],
+    groups: [Option<CounterOwner>; 2],
     kind: CounterKind,
     cores: u32,
 }
@@ -38,7 +38,7 @@ impl Counters {
         queue: &mut Queue,
         tables: &mut Tables,
     ) -> Checked<()> {
-        let group = |uid, name: &str, size| (uid, CounterGroup { name: short(name).to_owned(), size });
+        let group = |uid, name: &str, size| (uid, CounterOwner { name: short(name).to_owned(), size });
         let devices: HashMap<_, _> = directory.devices.iter().map(|it| group(it.uid, &it.name, it.cores)).collect();
         let sets: HashMap<_, _> = directory.counter_sets.iter().map(|it| group(it.uid, &it.name, it.count)).collect();
         self.uids.clear();
@@ -80,7 +80,7 @@ impl Counters {
         if identity.cores > 1 {
             // Our counters have their cores from their device, and Arm NN's need not.
             let size = u16::try_from(identity.cores).unwrap_or(u16::MAX);
-            device.get_or_insert_with(|| CounterGroup { name: format!("{size} cores"), size }).size = size;
+            device.get_or_insert_with(|| CounterOwner { name: format!("{size} cores"), size }).size = size;
         }
         let counter = Counter {
             category: identity.category.clone(),
@@ -89,7 +89,7 @@ impl Counters {
             multiplier: listed.multiplier,
             is_step: listed.interpolation == Interpolation::Step,
             device,
-            set,
+            counter_set: set,
             ..Counter::new(first, identity.name.clone(), identity.kind)
         };
         // It waits in a queue that doubles, and its names are in its identity too.

@@ -1,8 +1,10 @@
 //! One limit on all that a stream can make its reader remember.
 
 use super::{Checked, damaged};
-use crate::capture::{MOST_DECLARATIONS, Share};
+use crate::capture::MOST_DECLARATIONS;
+use crate::capture::ReadErrorKind;
 use crate::record::FieldWriter;
+use crate::stream::Share;
 
 /// What an entry of any table counts as, besides its text.
 const ENTRY: usize = 128;
@@ -34,7 +36,7 @@ impl Tables {
             return Err(damaged("its labels, entities, threads and counters exceed the limit of 128 MiB"));
         }
         let most = self.spent + self.entries * (LARGEST_ENTRY - ENTRY);
-        if self.share.hold(most) { Ok(()) } else { Err(self.share.refusal()) }
+        if self.share.hold(most) { Ok(()) } else { Err(ReadErrorKind::over(self.share.budget())) }
     }
 
     /// An entry without text has been forgotten.

@@ -6,8 +6,9 @@ use super::block::{self, Header};
 use super::decode::{Decoded, Decoder};
 use super::{MAGIC, VERSION};
 use crate::capture::source::Source;
-use crate::capture::{ReadError, ReadErrorKind, Share};
-use crate::record::{Mender, Record};
+use crate::capture::{ReadError, ReadErrorKind};
+use crate::record::Record;
+use crate::stream::{Mender, Share};
 
 const FILE_HEADER: usize = MAGIC.len() + size_of::<u32>();
 /// So a file of 1 MiB has the least budget.

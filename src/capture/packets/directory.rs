@@ -8,7 +8,7 @@ use crate::packet::{
     self, Category, CounterClass, CounterDirectory, CounterSet, CounterValue, Device, Interpolation, Packet,
     PeriodicCapture,
 };
-use crate::record::{Counter, CounterGroup, CounterId, Number, Origin, Timestamp};
+use crate::record::{Counter, CounterId, CounterOrigin, CounterOwner, Number, Timestamp};
 
 const LONGEST_TEXT: usize = 200;
 /// What a record and its place in a table take at most, besides their strings, which take 8 more each.
@@ -34,7 +34,7 @@ pub(crate) struct Directory {
     channels: Vec<Channel>,
     /// The index of each category, and the uid of each device and set, by our names.
     categories: HashMap<String, usize>,
-    groups: [HashMap<CounterGroup, u16>; 2],
+    groups: [HashMap<CounterOwner, u16>; 2],
     /// The names in use, with what they name. gatord does not tell a space from `_`.
     taken: HashSet<(&'static str, String)>,
     /// The first uid past the cores of the last counter that was listed.
@@ -87,13 +87,13 @@ impl Directory {
         let description = text(if counter.description.is_empty() { &counter.name } else { &counter.description });
         let (name, units) = (text(&counter.name), counter.unit.as_deref().map(word));
 
-        let new_groups = self.groups.iter().zip([&counter.device, &counter.set]);
+        let new_groups = self.groups.iter().zip([&counter.device, &counter.counter_set]);
         let new_groups = new_groups.filter(|(known, group)| group.as_ref().is_some_and(|it| !known.contains_key(it)));
         let new_records = new_groups.count() + usize::from(!self.categories.contains_key(&counter.category));
         let own = RECORD_BYTES + name.len() + description.len() + units.as_ref().map_or(0, String::len) + 3 * 8 + 8;
         let bytes = self.bytes + own + new_records * (RECORD_BYTES + LONGEST_TEXT + 16);
         // The sections' counters leave room for the program's.
-        let share = if counter.origin == Origin::Section { 2 } else { 1 };
+        let share = if counter.origin == CounterOrigin::Section { 2 } else { 1 };
         self.bytes = Some(bytes).filter(|&bytes| bytes + RECORD_BYTES <= MAX_DATA_LENGTH as usize / share)?;
 
         let category = match self.categories.get(&counter.category) {
@@ -108,7 +108,7 @@ impl Directory {
             uid,
             max_uid,
             device: counter.device.as_ref().map_or(0, |device| self.group(0, device)),
-            counter_set: counter.set.as_ref().map_or(0, |set| self.group(1, set)),
+            counter_set: counter.counter_set.as_ref().map_or(0, |set| self.group(1, set)),
             class: if counter.kind.only_grows() { CounterClass::Delta } else { CounterClass::Absolute },
             interpolation: if counter.is_step { Interpolation::Step } else { Interpolation::Linear },
             multiplier: counter.multiplier,
@@ -122,7 +122,7 @@ impl Directory {
     }
 
     /// The uid of a device (0) or a counter set (1).
-    fn group(&mut self, which: usize, group: &CounterGroup) -> u16 {
+    fn group(&mut self, which: usize, group: &CounterOwner) -> u16 {
         if let Some(&uid) = self.groups[which].get(group) {
             return uid;
         }

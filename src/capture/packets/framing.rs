@@ -7,8 +7,9 @@ use std::path::Path;
 
 use super::INFO;
 use crate::capture::source::Source;
-use crate::capture::{Budget, Format, ReadError, ReadErrorKind, Share};
+use crate::capture::{Format, ReadError, ReadErrorKind};
 use crate::packet::{DecodeError, Decoder, Header, Packet, PacketKind, StreamMetadata};
+use crate::stream::{Budget, Share};
 
 /// The most that the length word of a timeline packet can say.
 const LONGEST_PACKET: u32 = 16 << 20;

@@ -6,9 +6,10 @@ use super::assemble::{Assembler, Whole};
 use super::framing::undecodable;
 use super::{INFO, LIVE, MAX_DATA_LENGTH, PacketReader};
 use crate::capture::source::Source;
-use crate::capture::{ReadError, ReadErrorKind, Share};
+use crate::capture::{ReadError, ReadErrorKind};
 use crate::packet::{Header, Message, MessageLayout, Packet};
-use crate::record::{Mender, Record};
+use crate::record::Record;
+use crate::stream::{Mender, Share};
 
 pub(in crate::capture) struct Reader<R> {
     packets: PacketReader<R>,

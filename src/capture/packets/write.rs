@@ -14,9 +14,10 @@ use crate::capture::counters;
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, MessageDirectory, Packet, RelationshipKind, StreamMetadata};
 use crate::record::{
-    CallId, CallMap, Callsite, CounterId, EventSite, EventType, FieldWriter, Fields, Group, Number, Parent, Process,
-    Record, Section, Statistics, ThreadId, Timestamp,
+    CallId, Callsite, CounterId, EventSite, EventType, FieldWriter, Fields, Group, Number, Parent, Process, Record,
+    Section, Statistics, ThreadId, Timestamp,
 };
+use crate::stream::CallMap;
 
 pub(crate) struct Writer<W> {
     stream: Stream<W>,
@@ -159,7 +160,7 @@ impl<W: Write> Writer<W> {
                 self.stream.label(&self.text)
             });
             self.text.clear();
-            labels::write_value(&mut self.text, field.value, field.cut);
+            labels::write_value(&mut self.text, field.value, field.is_cut);
             self.stream.tagged(head, key, &self.text);
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::over_time::{OverTime, SLICES};
 use crate::analysis::{Name, Step, Tail, Tree, Weight, heaviest};
-use crate::record::{Callsite, Distribution, FieldWriter, Origin};
+use crate::record::{Callsite, CounterOrigin, Distribution, FieldWriter};
 use crate::stats::{Escaped, Run, SectionStats, Source};
 
 /// The most of each thing at full scale.
@@ -155,8 +155,9 @@ impl Findings<'_> {
     /// The program's own come first. Those of sections are left out, since sections have their own charts.
     fn counters(&self) -> impl Iterator<Item = Value> {
         let counters = self.tree.stream.catalog.counters.iter().zip(&self.over_time.counters);
-        let mut counters: Vec<_> =
-            counters.filter(|(counter, slices)| !slices.is_empty() && counter.origin != Origin::Section).collect();
+        let mut counters: Vec<_> = counters
+            .filter(|(counter, slices)| !slices.is_empty() && counter.origin != CounterOrigin::Section)
+            .collect();
         counters.sort_by_key(|(counter, _)| (counter.origin, &counter.name));
         counters.into_iter().map(|(counter, slices)| {
             let points = slices.iter().map(|(slice, values)| {
@@ -165,7 +166,7 @@ impl Findings<'_> {
             });
             json!({
                 "name": text(counter.label()), "unit": counter.unit.as_ref().map(text), "kind": counter.kind.as_str(),
-                "description": text(&counter.description), "isBuiltIn": counter.origin != Origin::Program,
+                "description": text(&counter.description), "isBuiltIn": counter.origin != CounterOrigin::Program,
                 "points": points.collect::<Value>(),
             })
         })

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::{Stream, add_sample};
-use crate::record::{CallMap, Distribution, Record, SectionId};
+use crate::record::{Distribution, Record, SectionId};
+use crate::stream::CallMap;
 
 pub(super) const SLICES: usize = 120;
 /// What a slice of a section or of a counter takes, in a collection that may be half empty.

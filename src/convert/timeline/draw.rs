@@ -8,8 +8,9 @@ use super::survey::{Survey, edge};
 use super::{Canvas, Flow, Mark, Shape, Track};
 use crate::analysis::{Load, Pass, Records, Stacks};
 use crate::record::{
-    CallId, CallMap, Callsite, EventType, FieldWriter, Fields, Number, Parent, Record, SectionId, ThreadId, Value,
+    CallId, Callsite, EventType, FieldWriter, Fields, Number, Parent, Record, SectionId, ThreadId, Value,
 };
+use crate::stream::CallMap;
 
 /// The labels are this one, then two for each section, then one for each event.
 const LOSS: usize = 0;

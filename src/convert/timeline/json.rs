@@ -74,7 +74,7 @@ impl<W: Write> Json<W> {
                 Value::U64(value) if value <= LARGEST_EXACT => serde_json::to_writer(out, &value),
                 Value::I64(value) if value.unsigned_abs() <= LARGEST_EXACT => serde_json::to_writer(out, &value),
                 Value::F64(value) if value.is_finite() => serde_json::to_writer(out, &value),
-                Value::Str(text) | Value::Debug(text) if !field.cut => serde_json::to_writer(out, text),
+                Value::Str(text) | Value::Debug(text) if !field.is_cut => serde_json::to_writer(out, text),
                 _ => serde_json::to_writer(out, &field.text()),
             }?;
         }

@@ -4,7 +4,8 @@ use std::io;
 
 use super::Flow;
 use crate::analysis::{Load, Pass, Regrouping, Stacks, Stream};
-use crate::record::{CallId, CallMap, Parent, Record, ThreadId};
+use crate::record::{CallId, Parent, Record, ThreadId};
+use crate::stream::CallMap;
 
 /// Each takes 32 bytes until it is drawn.
 const MOST_FLOWS: u32 = 10_000_000;

@@ -178,7 +178,7 @@ fn annotate(out: &mut Vec<u8>, name: u64, field: Field<'_>) {
         Value::U64(value) if i64::try_from(value).is_ok() => put_number(out, annotation::UINT, value),
         Value::I64(value) => put_number(out, annotation::INT, value as u64),
         Value::F64(value) => put_fixed(out, annotation::DOUBLE, value.to_bits()),
-        Value::Str(text) | Value::Debug(text) if !field.cut => put_text(out, text),
+        Value::Str(text) | Value::Debug(text) if !field.is_cut => put_text(out, text),
         _ => put_text(out, &field.text()),
     }
     close(out, start);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::outbox::{Chunk, Outbox};
 use crate::capture::packets::Writer;
 use crate::record::{Record, Sink};
-use crate::sink::{Checkpoint, Thinner};
+use crate::stream::{Checkpoint, Thinner};
 
 pub(super) struct Feed {
     outbox: Arc<Outbox>,

@@ -10,11 +10,12 @@ use super::dialogue::Dialogue;
 use super::file::Capture;
 use super::socket::Stream;
 use super::{Program, ServerBuilder, Update};
-use crate::capture::{Budget, Reader};
+use crate::capture::Reader;
 use crate::os::lock;
 use crate::packet::StreamMetadata;
 use crate::record::{FieldWriter, Record};
 use crate::stats::{Replay, Snapshot};
+use crate::stream::Budget;
 
 const LONGEST_NAME: usize = 256;
 /// A budget grows with the bytes that come, and a connection has no end of those.
@@ -110,7 +111,7 @@ impl Connection {
             }
         };
         let mut run = lock(&self.replay).take()?.finish();
-        run.complete &= error.is_none();
+        run.is_complete &= error.is_none();
         Some(Update::Ended { program: self.program()?, run: Box::new(run), error })
     }
 }

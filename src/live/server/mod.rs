@@ -120,7 +120,7 @@ pub struct Server {
 pub struct Program {
     /// Tells it from the server's other connections.
     pub id: u64,
-    /// What the program calls itself. It can be any text: show it [`Escaped`](crate::stats::Escaped).
+    /// What the program calls itself. It can be any text, so escape its control characters for a terminal.
     pub name: String,
     /// The process id that it gives.
     pub pid: u32,
@@ -158,9 +158,6 @@ pub enum Update {
     Refused(String),
 }
 
-#[doc(hidden)]
-pub use Update as Notice;
-
 impl Server {
     /// Starts setting one up.
     pub fn builder() -> ServerBuilder {
@@ -175,11 +172,6 @@ impl Server {
     /// The next update, or `None` if there is none within `timeout`.
     pub fn next_update(&self, timeout: Duration) -> Option<Update> {
         self.updates.recv_timeout(timeout).ok()
-    }
-
-    #[doc(hidden)]
-    pub fn next_notice(&self, timeout: Duration) -> Option<Update> {
-        self.next_update(timeout)
     }
 
     /// The programs that are connected, oldest first, each with the figures of its timeline so far.

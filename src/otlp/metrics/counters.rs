@@ -1,7 +1,7 @@
 //! What metric a counter is.
 
 use super::points::{Metric, Scale, Shape};
-use crate::record::{Counter, CounterKind, Origin};
+use crate::record::{Counter, CounterKind, CounterOrigin};
 
 /// The built-in counters have units that fit Arm's 32 bits. A collector gets seconds and bytes, and the names of
 /// OpenTelemetry's semantic conventions where those have one.
@@ -12,7 +12,7 @@ pub(super) fn metric_of(counter: &Counter) -> (Metric<'_>, Scale) {
         CounterKind::Gauge => Shape::Gauge,
         CounterKind::Histogram => Shape::Histogram,
     };
-    let is_built_in = counter.origin == Origin::BuiltIn;
+    let is_built_in = counter.origin == CounterOrigin::BuiltIn;
     let (name, shape) = match counter.name.as_str() {
         "process.cpu_time" if is_built_in => ("process.cpu.time", shape),
         "process.resident_memory" if is_built_in => ("process.memory.usage", Shape::Level),

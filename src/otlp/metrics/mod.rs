@@ -18,7 +18,8 @@ use super::request::Request;
 use super::wire::Any;
 use super::{Config, Signal};
 use crate::record::{Callsite, Figures, Group, Number, Record, Statistics, Timestamp};
-use crate::stats::{Catalog, CounterStats, Snapshot};
+use crate::stats::{CounterStats, Snapshot};
+use crate::stream::Catalog;
 
 const RULES: Rules = Rules { field: 1, count: u32::MAX, text: usize::MAX };
 

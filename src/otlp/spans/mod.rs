@@ -23,7 +23,8 @@ use super::config::Limits;
 use super::metrics::{Exemplar, Exemplars};
 use super::request::{ITEM, Request};
 use super::wire::{Any, Put};
-use crate::record::{CallId, CallMap, Fields, Parent, Process, Record, Sampler, ThreadId, TraceContext};
+use crate::record::{CallId, Fields, Parent, Process, Record, Sampler, ThreadId, TraceContext};
+use crate::stream::CallMap;
 
 /// The most bytes of events and links in all open spans together.
 const MOST_OPEN_BYTES: usize = 64 << 20;

@@ -94,9 +94,12 @@ impl Client {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) if self.has_had_answer => Reply::later(with_sources(&error)),
             Ok(Err(error)) => {
-                let protocol = if self.is_grpc { "gRPC" } else { "HTTP" };
+                let (protocol, other) = if self.is_grpc { ("gRPC", "http/protobuf") } else { ("HTTP", "grpc") };
                 let tls = if self.shown.starts_with("https") { "with" } else { "without" };
-                Reply::later(format!("{}; does this port take {protocol} {tls} TLS?", with_sources(&error)))
+                Reply::later(format!(
+                    "{}; does this port take {protocol} {tls} TLS? The other protocol is `{other}`",
+                    with_sources(&error)
+                ))
             }
             Err(_) => Reply::later(format!("no answer within {}", humantime::format_duration(self.timeout))),
         };

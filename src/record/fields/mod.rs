@@ -123,13 +123,13 @@ pub struct Field<'a> {
     /// The value.
     pub value: Value<'a>,
     /// Whether the value is only the start of the real one: it passed the limit, or its formatting panicked.
-    pub cut: bool,
+    pub is_cut: bool,
 }
 
 impl Field<'_> {
     /// The value as text, with `…` after one that was cut.
     pub fn text(&self) -> String {
-        format!("{}{}", self.value, if self.cut { "…" } else { "" })
+        format!("{}{}", self.value, if self.is_cut { "…" } else { "" })
     }
 }
 
@@ -170,7 +170,7 @@ impl<'a> Fields<'a> {
         let mut bytes = self.bytes;
         std::iter::from_fn(move || {
             let (key, value, cut) = Fields::take(&mut bytes)?;
-            Some((key, Field { name: self.keys.get(key)?, value, cut }))
+            Some((key, Field { name: self.keys.get(key)?, value, is_cut: cut }))
         })
     }
 

@@ -8,15 +8,16 @@ use std::time::Instant;
 
 use super::FlightOptions;
 use super::ring::{Ring, Segment};
-use crate::capture::{Budget, Joiner, Reader};
+use crate::capture::{Joiner, Reader};
+use crate::health::Notifier;
 use crate::os::lock;
 use crate::record::{Record, Sink, Statistics, Timestamp};
 use crate::sink::file::Capture;
-use crate::sink::{Destination, Notifier, Numbered};
-use crate::stats::Catalog;
+use crate::sink::{Destination, Numbered};
+use crate::stream::{Budget, Catalog};
 
 /// Where a dump gets the figures of the whole run.
-pub(crate) trait Figures: Send + Sync {
+pub(crate) trait StatisticsSource: Send + Sync {
     /// The statistics so far, and all that they refer to.
     fn statistics(&self) -> (Statistics, Catalog);
 
@@ -50,7 +51,7 @@ pub(crate) struct Dumps {
     pub(super) ring: Arc<Ring>,
     /// `None` if nothing can call for a dump.
     names: Option<Numbered>,
-    figures: Box<dyn Figures>,
+    figures: Box<dyn StatisticsSource>,
     notifier: Notifier,
     state: Mutex<State>,
     changed: Condvar,
@@ -60,7 +61,7 @@ impl Dumps {
     pub(crate) fn new(
         options: FlightOptions,
         names: Option<Numbered>,
-        figures: Box<dyn Figures>,
+        figures: Box<dyn StatisticsSource>,
         notifier: Notifier,
     ) -> Dumps {
         let ring = Arc::new(Ring::new(options.bytes, options.window));
@@ -74,7 +75,7 @@ impl Dumps {
     /// Whether the limits allow an automatic dump at this time. A refusal is counted if the cause `is_new`.
     pub(super) fn admit(&self, time: Timestamp, is_new: bool) -> bool {
         let mut state = lock(&self.state);
-        let is_due = state.latest.is_none_or(|latest| time.since(latest) >= self.options.interval);
+        let is_due = state.latest.is_none_or(|latest| time.duration_since(latest) >= self.options.interval);
         let is_allowed = is_due && state.begun < self.options.limit;
         state.summary.skipped += u64::from(!is_allowed && is_new);
         is_allowed

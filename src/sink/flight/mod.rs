@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use dumps::DumpSummary;
-pub(crate) use dumps::{Dumps, Figures};
+pub(crate) use dumps::{Dumps, StatisticsSource};
 use ring::Tape;
-pub(crate) use triggers::{PANIC_TAG, Triggers};
+pub(crate) use triggers::Triggers;
 
-use super::Checkpoint;
 use crate::os::Clock;
 use crate::record::{Record, Sink, Timestamp};
+use crate::stream::Checkpoint;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FlightOptions {

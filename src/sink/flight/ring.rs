@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::capture::{Format, Writer};
 use crate::os::lock;
 use crate::record::{Record, Sink, Timestamp};
-use crate::sink::Checkpoint;
+use crate::stream::Checkpoint;
 
 /// The ring lets go of this part of its bytes, or of its time, at once.
 const SEGMENTS: u32 = 8;
@@ -42,7 +42,7 @@ impl Ring {
     /// The last segment always stays: it has the calls that are open.
     fn trim(&self, segments: &mut VecDeque<Segment>, now: Timestamp) {
         let mut bytes: usize = segments.iter().map(|segment| segment.bytes).sum();
-        while segments.len() > 1 && (bytes > self.bytes || now.since(segments[0].end) > self.window) {
+        while segments.len() > 1 && (bytes > self.bytes || now.duration_since(segments[0].end) > self.window) {
             bytes -= segments.pop_front().map_or(0, |segment| segment.bytes);
         }
     }
@@ -85,7 +85,9 @@ impl Tape {
         if !output.is_empty() || self.bytes + buffered >= self.full_at {
             self.flush()?;
         }
-        if self.bytes >= self.full_at - self.full_at / 16 || time.since(self.start) > self.ring.window / SEGMENTS {
+        if self.bytes >= self.full_at - self.full_at / 16
+            || time.duration_since(self.start) > self.ring.window / SEGMENTS
+        {
             self.flush()?;
             self.start_segment(checkpoint, time)?;
         }

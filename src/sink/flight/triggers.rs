@@ -5,12 +5,10 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tracing_core::Level;
 
-use crate::record::{CallId, Record, SectionId, Timestamp};
-use crate::sink::Checkpoint;
+use crate::record::{CallId, PANIC_TAG, Record, SectionId, Timestamp};
 use crate::stats::{Escaped, Readable};
+use crate::stream::Checkpoint;
 
-/// The tag of the explicit event that a panic makes.
-pub(crate) const PANIC_TAG: &str = "(panic)";
 /// Looking for hangs takes as long as there are open calls, so it is done this many times within the threshold.
 const SEARCHES: u32 = 8;
 
@@ -56,7 +54,7 @@ impl Watch {
         match *record {
             Record::End { call, time, section: moved, .. } => {
                 let (threshold, (section, begin)) = (self.triggers.slow?, state.begin_of(call)?);
-                let wall = Some(time.since(begin)).filter(|&wall| wall > threshold)?;
+                let wall = Some(time.duration_since(begin)).filter(|&wall| wall > threshold)?;
                 Some(format!("`{}` took {}", Escaped(self.watched(moved.unwrap_or(section), state)?), Readable(wall)))
             }
             Record::Add { event: Some(event), .. } => match &state.catalog().event(event)?.callsite {
@@ -79,15 +77,16 @@ impl Watch {
         now: Timestamp,
         admit: impl FnOnce(bool) -> bool,
     ) -> Option<String> {
-        let threshold = self.triggers.hang.filter(|&threshold| now.since(self.searched) >= threshold / SEARCHES)?;
+        let threshold =
+            self.triggers.hang.filter(|&threshold| now.duration_since(self.searched) >= threshold / SEARCHES)?;
         self.searched = now;
-        let old = state.unfinished(|begin| now.since(begin) > threshold);
+        let old = state.unfinished(|begin| now.duration_since(begin) > threshold);
         let mut new = old.iter().filter(|(call, ..)| !self.hanging.contains(call));
         let (call, label, begin) =
             new.find_map(|&(call, section, begin)| Some((call, self.watched(section, state)?, begin)))?;
         admit(self.refused.replace(call) != Some(call)).then(|| {
             self.hanging = old.iter().map(|&(call, ..)| call).collect();
-            format!("`{}` has been open for {}", Escaped(label), Readable(now.since(begin)))
+            format!("`{}` has been open for {}", Escaped(label), Readable(now.duration_since(begin)))
         })
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! The usual case of each step neither allocates nor searches, so only the other cases are looked at.
 
-use crate::capture::{Budget, Share};
 use crate::record::{CallId, SectionId};
 use crate::stats::sheet::Sheet;
 use crate::stats::{Call, Frame, ThreadTimes};
+use crate::stream::{Budget, Share};
 
 /// A thread with its place in a table, and what it keeps for each section that it has run.
 const THREAD: usize = 384;

@@ -3,9 +3,9 @@
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use crate::capture::{Share, weight};
-use crate::record::{CallMap, Fields, ThreadId, Timestamp};
-use crate::stats::{Call, Catalog, OpenCall};
+use crate::record::{Fields, ThreadId, Timestamp};
+use crate::stats::{Call, OpenCall};
+use crate::stream::{CallMap, Catalog, Share, weight};
 
 const MOST_LISTED: usize = 10_000;
 /// Beyond it, new calls go without their fields. The older ones are those that are listed.
@@ -132,7 +132,7 @@ impl KeptFields {
                 fields.push((field.name.to_owned(), text));
             }
             fields.extend((!is_whole).then(|| ("(fields)".to_owned(), "…".to_owned())));
-            Some(OpenCall { call, callsite, group, thread, age: now.since(Timestamp(begin)), fields })
+            Some(OpenCall { call, callsite, group, thread, age: now.duration_since(Timestamp(begin)), fields })
         });
         listed.collect()
     }

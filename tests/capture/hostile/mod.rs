@@ -9,7 +9,7 @@ use tracing_timeline::packet::{
     ByteOrder, Category, Counter, CounterDirectory, Guid, Message, MessageLayout, Packet, RelationshipKind,
     StreamMetadata, Timeline,
 };
-use tracing_timeline::record::EventType;
+use tracing_timeline::profiler::EventType;
 
 const MEMORY: &str = "over the limit for its size: it would take more than 208 MiB of memory";
 const SEARCHES: &str = "over the limit for its size: it would take too many searches";

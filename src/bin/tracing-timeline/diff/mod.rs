@@ -75,6 +75,10 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         // A reader that has seen enough must not turn a regression into a success.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ if diff.has_regression() => Err(Failure::Regression),
+        // A job that is given the wrong folder must not pass.
+        _ if args.select.filter.is_none() && show::is_unrelated(&diff) => {
+            Err(Failure::input("no section is on both sides; are these captures of the same program?"))
+        }
         _ => Ok(()),
     }
 }

@@ -29,7 +29,16 @@ fn measure(measure: Measure) -> &'static str {
 }
 
 fn verdict(diff: &Diff) -> &'static str {
-    if diff.has_regression() { "Regression" } else { "No regression found" }
+    match diff.has_regression() {
+        true => "Regression",
+        false if is_unrelated(diff) => "Nothing to compare",
+        false => "No regression found",
+    }
+}
+
+/// Whether there are sections, and none is on both sides.
+pub fn is_unrelated(diff: &Diff) -> bool {
+    !diff.sections.is_empty() && diff.sections.iter().all(|section| section.base.zip(section.new).is_none())
 }
 
 /// "1 slower, 4 unchanged (5 runs against 5)".
@@ -79,7 +88,8 @@ fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
         let (name, figure) = (Escaped(&section.section).to_string(), measure(section.measure).to_owned());
         vec![name, verdict.to_owned(), change, figure, time(section.base), time(section.new), own, calls]
     };
-    let headings = ["section", "verdict", "change", "of", "base", "new", "self", "calls"].map(str::to_owned).into();
+    let headings =
+        ["section", "verdict", "change", "of", "base", "new", "mean self", "calls"].map(str::to_owned).into();
     [headings].into_iter().chain(sections.iter().map(row)).collect()
 }
 

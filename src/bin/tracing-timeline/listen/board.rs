@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use tracing_timeline::live::server::{Notice, Program};
+use tracing_timeline::live::server::{Program, Update};
 use tracing_timeline::stats::{Escaped, Report, Run, Snapshot};
 
 /// So many runs are kept apart, so that one which connects again counts once. Older ones are kept as a sum.
 const KEPT_RUNS: usize = 32;
 
-/// What to say of a notice.
+/// What to say of a update.
 #[derive(Default)]
 pub struct News {
     pub line: Option<String>,
@@ -34,37 +34,39 @@ pub fn calls(snapshot: &Snapshot) -> u128 {
 }
 
 impl Board {
-    /// A program is on the board from one notice to the other, so its figures never vanish between the two lists.
+    /// A program is on the board from one update to the other, so its figures never vanish between the two lists.
     pub fn update(&mut self, programs: Vec<(Program, Snapshot)>) {
         for latest in programs {
             self.connected.entry(latest.0.id).and_modify(|known| *known = latest);
         }
     }
 
-    pub fn take(&mut self, notice: Notice) -> News {
+    pub fn take(&mut self, update: Update) -> News {
         let file = |program: &Program, words: &str| {
             program.file.as_ref().map(|file| format!(", {words} {}", Escaped(file.display()))).unwrap_or_default()
         };
-        match notice {
-            Notice::Connected(program) => {
+        match update {
+            Update::Connected(program) => {
                 let line = format!("{} has connected{}", title(&program), file(&program, "saving to"));
                 self.connected.insert(program.id, (program, Snapshot::default()));
                 News { line: Some(line), problem: None }
             }
-            Notice::NotSaved { program, error, .. } => {
+            Update::NotSaved { program, error, .. } => {
                 self.unsaved += 1;
                 News { line: None, problem: Some(format!("{}: {error}", title(&program))) }
             }
-            Notice::Ended { program, run, error, .. } => {
+            Update::Ended { program, run, error, .. } => {
                 let (title, calls, file) = (title(&program), calls(run.snapshot()), file(&program, "saved in"));
-                let line =
-                    format!("{title} has left: {calls} calls{}{file}", if run.complete { "" } else { ", incomplete" });
+                let line = format!(
+                    "{title} has left: {calls} calls{}{file}",
+                    if run.is_complete { "" } else { ", incomplete" }
+                );
                 self.connected.remove(&program.id);
                 self.ended += 1;
                 self.keep(*run);
                 News { line: Some(line), problem: error.map(|error| format!("{title} was disconnected: {error}")) }
             }
-            Notice::Refused(reason) => {
+            Update::Refused(reason) => {
                 News { line: None, problem: Some(format!("a connection was refused: {reason}")) }
             }
             _ => News::default(),

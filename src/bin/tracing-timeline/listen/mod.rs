@@ -45,7 +45,7 @@ pub struct Args {
     exit_after: Option<u64>,
     /// How often to refresh the table
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = period)]
-    interval: Duration,
+    refresh: Duration,
     /// What to sort the sections by
     #[arg(long, value_enum, value_name = "KEY", default_value = "self", ignore_case = true)]
     sort: Sort,
@@ -101,14 +101,14 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         if Instant::now() >= due {
             board.update(server.programs());
             screen.refresh(&board)?;
-            due = Instant::now() + args.interval;
+            due = Instant::now() + args.refresh;
         }
-        if let Some(notice) = server.next_notice(due.saturating_duration_since(Instant::now()).min(TICK)) {
-            screen.announce(board.take(notice))?;
+        if let Some(update) = server.next_update(due.saturating_duration_since(Instant::now()).min(TICK)) {
+            screen.announce(board.take(update))?;
         }
     }
-    for notice in server.stop() {
-        screen.announce(board.take(notice))?;
+    for update in server.stop() {
+        screen.announce(board.take(update))?;
     }
     screen.close(&board)?;
     match board.unsaved {

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use tracing_timeline::live::Address;
 use tracing_timeline::live::server::Program;
-use tracing_timeline::record::{CounterKind, Number, Origin};
+use tracing_timeline::record::{CounterKind, CounterOrigin, Number};
 use tracing_timeline::stats::{Escaped, Readable, Snapshot};
 use unicode_width::UnicodeWidthStr;
 
@@ -175,7 +175,7 @@ fn hint(address: &Address) -> &'static str {
 /// The programs' own counters, as many as fit `most` lines.
 fn counters(sum: &Snapshot, width: usize, most: usize) -> Vec<String> {
     let mut lines = Vec::<String>::new();
-    for stats in sum.counters.iter().filter(|stats| stats.counter.origin == Origin::Program) {
+    for stats in sum.counters.iter().filter(|stats| stats.counter.origin == CounterOrigin::Program) {
         let multiplier = stats.counter.multiplier;
         let value = if multiplier == 1.0 { stats.value } else { Number::Float(stats.value.as_f64() * multiplier) };
         let what = if stats.counter.kind == CounterKind::Histogram { " samples" } else { "" };

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use tracing_timeline::record::Distribution;
-use tracing_timeline::stats::Escaped;
+use tracing_timeline::stats::{Distribution, Escaped};
 
 use super::View;
 

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use tracing_timeline::record::Distribution;
-use tracing_timeline::stats::{Escaped, Rate, Readable, SectionStats, Table};
+use tracing_timeline::stats::{Distribution, Escaped, Rate, Readable, SectionStats, Table};
 
 use super::{View, text};
 use crate::markdown;

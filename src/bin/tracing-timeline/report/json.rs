@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use tracing_timeline::record::{Callsite, Group, Histogram, Number, Origin};
-use tracing_timeline::stats::{CounterStats, Run, SectionStats, Source};
+use tracing_timeline::record::{Callsite, CounterOrigin, Group, Number};
+use tracing_timeline::stats::{CounterStats, Histogram, Run, SectionStats, Source};
 
 use super::{View, breakdown, text};
 use crate::json::{self, Fields, Times, times};
@@ -137,7 +137,8 @@ fn counter(stats: &CounterStats) -> Counter<'_> {
         Samples { count: all.count(), sum, min, mean: all.mean(), p50, p90, p99, max }
     };
     let counter = &stats.counter;
-    let [device, counter_set] = [&counter.device, &counter.set].map(|group| group.as_ref().map(|it| it.name.as_str()));
+    let [device, counter_set] =
+        [&counter.device, &counter.counter_set].map(|group| group.as_ref().map(|it| it.name.as_str()));
     Counter {
         name: &counter.name,
         value: Exact(stats.value),
@@ -148,7 +149,7 @@ fn counter(stats: &CounterStats) -> Counter<'_> {
         multiplier: counter.multiplier,
         device,
         counter_set,
-        built_in: counter.origin != Origin::Program,
+        built_in: counter.origin != CounterOrigin::Program,
         cores: stats.cores.iter().copied().map(Exact).collect(),
         histogram: stats.histogram.as_ref().map(samples),
     }
@@ -189,7 +190,7 @@ fn run(run: &Run) -> Option<RunEntry<'_>> {
         process: &process.name,
         pid: process.pid,
         started,
-        complete: run.complete,
+        complete: run.is_complete,
         source,
     })
 }

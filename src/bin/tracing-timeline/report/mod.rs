@@ -6,14 +6,16 @@ mod detail;
 mod json;
 mod text;
 
-use std::convert::Infallible;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use tracing_timeline::record::EventType;
+use tracing_timeline::analysis::Selection;
+use tracing_timeline::profiler::EventType;
+use tracing_timeline::record::{Record, Sink};
 use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report, Run, SectionStats, SortKey};
 
 use crate::input::{Input, budget};
+use crate::select::GroupBy;
 use crate::{Failure, tell};
 
 const EXAMPLES: &str = "\
@@ -40,6 +42,8 @@ pub struct Args {
     /// Show only the sections and events with this text in `target::name[group]`, in any case
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
+    #[command(flatten)]
+    group_by: GroupBy,
     /// Show every statistic of one section, and its histograms
     #[arg(long, value_name = "NAME")]
     section: Option<String>,
@@ -131,7 +135,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     });
     let files = crate::files::runs(&args.files)?;
     let (runs, breakdowns): (Vec<Run>, Vec<Breakdown>) =
-        files.iter().filter_map(|run| replay(Input(run.paths()), grouping, &mut errors)).unzip();
+        files.iter().filter_map(|run| replay(Input(run.paths()), grouping, args.group_by.clone(), &mut errors)).unzip();
     // What comes before the damage in a file is still worth showing, but a sum that lacks a whole file would mislead.
     if runs.len() == files.len() {
         let (mut report, mut breakdown) = (Report::new(runs.clone()), Breakdown::new(grouping));
@@ -146,21 +150,45 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     Err(Failure::Input(errors))
 }
 
-fn replay(input: Input<'_>, grouping: Option<Grouping>, errors: &mut Vec<String>) -> Option<(Run, Breakdown)> {
-    let budget = budget();
-    let (mut replay, mut breakdown) =
-        (Replay::new().with_budget(&budget), Breakdown::new(grouping).with_budget(&budget));
-    let Ok(ending) = input.each_record_within(
-        &budget,
-        #[inline(always)]
-        |record| {
-            replay.add(record);
-            breakdown.add(record);
-            Ok::<(), Infallible>(())
-        },
-    );
+/// What one reading gives.
+struct Both(Replay, Breakdown);
+
+impl Sink for Both {
+    #[inline(always)]
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.0.add(record);
+        self.1.add(record);
+        Ok(())
+    }
+}
+
+fn replay(
+    input: Input<'_>,
+    grouping: Option<Grouping>,
+    mut group_by: GroupBy,
+    errors: &mut Vec<String>,
+) -> Option<(Run, Breakdown)> {
+    let (budget, selection) = (budget(), group_by.add_to(Selection::default()));
+    let mut both = Both(Replay::new().with_budget(&budget), Breakdown::new(grouping).with_budget(&budget));
+    // The usual report is worth a loop of its own.
+    let ending = if selection == Selection::default() {
+        input.each_record_within(
+            &budget,
+            #[inline(always)]
+            |record| both.write(record),
+        )
+    } else {
+        let mut split = selection.apply(&mut both);
+        let take: &mut dyn FnMut(&Record<'_>) -> io::Result<()> =
+            &mut |record| (group_by.note(record), split.write(record)).1;
+        input.each_record_within(&budget, take)
+    };
+    let (ending, Both(replay, breakdown)) = (ending.map_err(|error| errors.push(input.error(error))).ok()?, both);
+    if ending.error.is_none() {
+        group_by.tell_if_unseen(input);
+    }
     let mut run = replay.finish();
-    run.complete &= ending.error.is_none();
+    run.is_complete &= ending.error.is_none();
     let is_usable = ending.error.is_none() || !run.snapshot().sections.is_empty();
     errors.extend(ending.error);
     is_usable.then_some((run, breakdown))
@@ -205,6 +233,7 @@ fn named<'a>(sections: &[&'a SectionStats], name: &str) -> Result<Vec<&'a Sectio
     let mut similar: Vec<&SectionStats> = sections.iter().copied().filter(|section| section.matches(name)).collect();
     if similar.is_empty() {
         similar = sections.to_vec();
+        similar.sort_by_cached_key(|section| section.callsite.distance_to(name));
     }
     let examples: Vec<String> = similar.iter().take(5).map(|section| format!("`{}`", section.label())).collect();
     let hint = if examples.is_empty() { "there are none".to_owned() } else { format!("try {}", examples.join(", ")) };

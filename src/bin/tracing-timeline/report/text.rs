@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use tracing_timeline::stats::{Escaped, EventCount, OpenCall, Readable, Report, Run, Source, Table};
+use tracing_timeline::stats::{Escaped, EventStats, INCOMPLETE, OpenCall, Readable, Report, Run, Source, Table};
 
 use super::{View, breakdown};
 use crate::input::STARTS_LATE;
@@ -36,8 +36,9 @@ pub fn heading(report: &Report) -> String {
     ];
     let used = sources.iter().filter(|(source, _)| report.runs.iter().any(|run| run.source == *source));
     let used: Vec<&str> = used.map(|&(_, text)| text).collect();
-    let cpu = report.snapshot.built_in("process.cpu_time").map(|micros| Readable(Duration::from_micros(micros)));
-    let memory = report.snapshot.built_in("process.resident_memory").map(|kib| kib.div_ceil(1024));
+    let cpu =
+        report.snapshot.built_in_counter("process.cpu_time").map(|micros| Readable(Duration::from_micros(micros)));
+    let memory = report.snapshot.built_in_counter("process.resident_memory").map(|kib| kib.div_ceil(1024));
     let usage = cpu.zip(memory).map(|(cpu, mib)| format!("; CPU {cpu}, last resident {mib} MiB")).unwrap_or_default();
     format!("{what}, {}, from {}{usage}", Readable(report.snapshot.elapsed), used.join(" and "))
 }
@@ -64,7 +65,7 @@ pub fn notes(view: &View<'_>) -> Vec<String> {
         ));
     }
     if !report.is_complete() {
-        notes.push("Incomplete: the program is still running or was killed, or the file is cut or damaged.".to_owned());
+        notes.push(INCOMPLETE.to_owned());
     }
     if report.snapshot.sections.is_empty() && report.snapshot.own_counters().next().is_none() {
         notes.push(EMPTY.to_owned());
@@ -73,7 +74,7 @@ pub fn notes(view: &View<'_>) -> Vec<String> {
 }
 
 impl View<'_> {
-    pub(super) fn events(&self) -> impl Iterator<Item = &EventCount> {
+    pub(super) fn events(&self) -> impl Iterator<Item = &EventStats> {
         self.report.snapshot.events.iter().filter(|event| event.matches(self.filter))
     }
 
@@ -90,7 +91,7 @@ impl View<'_> {
         let open: Vec<String> = self.report.open_calls().into_iter().take(LISTED).map(open_span).collect();
         let open_count =
             self.report.snapshot.sections.iter().fold(0u64, |sum, section| sum.saturating_add(section.figures.open));
-        let event = |event: &EventCount| {
+        let event = |event: &EventStats| {
             format!("{} × {} {}", event.count, event.callsite.level, Escaped(&event.callsite.name))
         };
         let events: Vec<String> = self.events().take(LISTED).map(event).collect();

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use super::declarations::take_u32;
 use super::{Context, flag, op};
-use crate::capture::{Budget, Declaration, MOST_DECLARATIONS, Share};
+use crate::capture::{Declaration, MOST_DECLARATIONS};
 use crate::record::varint::{take, take_bytes, unzigzag};
 use crate::record::{
-    CallId, CounterId, EventId, Fields, Figures, Parent, Reading, Record, SectionId, ThreadId, Timestamp,
+    CallId, CounterId, CounterReading, EventId, Fields, Figures, Parent, Record, SectionId, ThreadId, Timestamp,
 };
+use crate::stream::{Budget, Share};
 
 /// The reader looks at its budget between two runs.
 const LONGEST_RUN: usize = 4096;
@@ -62,7 +63,7 @@ struct State {
     /// rest, and the operation is tried again.
     missing: Option<(Missing, usize)>,
     figures: Vec<(SectionId, Figures)>,
-    readings: Vec<(CounterId, Reading)>,
+    readings: Vec<(CounterId, CounterReading)>,
     /// The bytes of both.
     figures_size: usize,
     declaration: Option<Declaration>,

@@ -5,12 +5,13 @@ use crate::capture::compact::declarations::{
     take_event_site, take_figures, take_option, take_process, take_section, take_string, take_u32,
 };
 use crate::capture::compact::{Context, op};
-use crate::capture::{Declaration, MOST_DECLARATIONS, counters, key_size};
+use crate::capture::{Declaration, MOST_DECLARATIONS, counters};
 use crate::record::varint::{take, take_bytes, take_text};
 use crate::record::{
-    CallId, Callsite, Counter, CounterId, CounterKind, EventId, EventSite, EventType, Figures, Reading, Record,
+    CallId, Callsite, Counter, CounterId, CounterKind, CounterReading, EventId, EventSite, EventType, Figures, Record,
     Section, SectionId, Statistics, ThreadId, Timestamp, TraceContext,
 };
+use crate::stream::key_size;
 
 /// Stands for the name of something whose declaration was in damaged blocks only.
 const UNKNOWN: &str = "(lost)";
@@ -97,7 +98,7 @@ impl State {
                 let (counter, reading) = counters::read_reading(take_text(ops)?)?;
                 self.counter(counter)?;
                 let tree = reading.histogram.as_ref().map_or(0, |all| 128 + 16 * all.buckets.len());
-                self.hold_figures(size_of::<(CounterId, Reading)>() + tree)?;
+                self.hold_figures(size_of::<(CounterId, CounterReading)>() + tree)?;
                 self.readings.push((counter, reading));
             }
             op::REMOTE_PARENT => {

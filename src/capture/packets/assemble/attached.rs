@@ -7,11 +7,13 @@ use foldhash::HashMap;
 
 use super::properties::Properties;
 use super::{Checked, damaged};
+use crate::capture::MOST_DECLARATIONS;
+use crate::capture::ReadErrorKind;
 use crate::capture::packets::labels;
 use crate::capture::packets::names::{key, parts, tag};
-use crate::capture::{MOST_DECLARATIONS, Share, key_size};
 use crate::packet::Guid;
 use crate::record::Fields;
+use crate::stream::{Share, key_size};
 
 /// The most memory that a byte of a label becomes while its record is put together.
 const GROWTH: usize = 8;
@@ -78,7 +80,7 @@ impl Attached {
     }
 
     fn hold_bytes(&mut self, bytes: usize) -> Checked<()> {
-        if self.share.hold(bytes) { Ok(()) } else { Err(Box::new(self.share.refusal())) }
+        if self.share.hold(bytes) { Ok(()) } else { Err(Box::new(ReadErrorKind::over(self.share.budget()))) }
     }
 
     pub(super) fn label(&mut self, guid: Guid, text: &str) -> Checked<()> {

@@ -9,10 +9,11 @@ use declared::Declared;
 
 use super::VERSION;
 use super::names::{PROCESS, class, key, parts, tag};
-use crate::capture::{Budget, Declaration, ReadErrorKind, counters};
+use crate::capture::{Declaration, ReadErrorKind, counters};
 use crate::packet::well_known::{self, END_OF_LIFE, NAME, START_OF_LIFE};
 use crate::packet::{Guid, Message, RelationshipKind};
-use crate::record::{CallId, CallMap, Fields, Parent, Record, SectionId, ThreadId, Timestamp, TraceContext};
+use crate::record::{CallId, Fields, Parent, Record, SectionId, ThreadId, Timestamp, TraceContext};
+use crate::stream::{Budget, CallMap};
 
 type Checked<T> = Result<T, Box<ReadErrorKind>>;
 

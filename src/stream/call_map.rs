@@ -1,28 +1,21 @@
 //! A value for each open call, for those who follow a stream.
 
-use indexmap::IndexMap;
-
-use super::CallId;
+use super::dense::Dense;
+use crate::record::CallId;
 
 const PLACES: usize = 64;
-/// What an entry takes besides its id and value, at most: its hash, and its place in an index that has just doubled.
-const INDEX_BYTES: usize = 8 + 21;
-
-/// A hash map of large values is up to half empty, and is there twice while it grows: a million open calls would take
-/// three times their size. Here only the index is.
-type Older<V> = IndexMap<CallId, V, foldhash::fast::RandomState>;
 
 /// Ids count up and most calls end soon, so the low bits of an id nearly always find it. Only a call that is still open
 /// when its place is needed again moves to a map.
 #[derive(Debug)]
 pub(crate) struct CallMap<V> {
     recent: Box<[Option<(CallId, V)>; PLACES]>,
-    older: Older<V>,
+    older: Dense<V>,
 }
 
 impl<V> Default for CallMap<V> {
     fn default() -> Self {
-        CallMap { recent: Box::new([const { None }; PLACES]), older: IndexMap::default() }
+        CallMap { recent: Box::new([const { None }; PLACES]), older: Dense::default() }
     }
 }
 
@@ -31,24 +24,16 @@ impl<V> CallMap<V> {
     pub(crate) fn insert(&mut self, call: CallId, value: V) -> &mut V {
         let place = &mut self.recent[call.0 as usize % PLACES];
         if place.is_some() {
-            place.take().into_iter().for_each(|(call, value)| Self::keep(&mut self.older, call, value));
+            place.take().into_iter().for_each(|(call, value)| self.older.insert(call, value));
         }
         &mut place.insert((call, value)).1
-    }
-
-    #[inline(never)]
-    fn keep(older: &mut Older<V>, call: CallId, value: V) {
-        if older.len() == older.capacity() {
-            older.reserve_exact(16 + older.len() / 16);
-        }
-        older.insert(call, value);
     }
 
     #[inline]
     pub(crate) fn get(&self, call: CallId) -> Option<&V> {
         match &self.recent[call.0 as usize % PLACES] {
             Some((known, value)) if *known == call => Some(value),
-            _ => self.older.get(&call),
+            _ => self.older.get(call),
         }
     }
 
@@ -56,7 +41,7 @@ impl<V> CallMap<V> {
     pub(crate) fn get_mut(&mut self, call: CallId) -> Option<&mut V> {
         match &mut self.recent[call.0 as usize % PLACES] {
             Some((known, value)) if *known == call => Some(value),
-            _ => self.older.get_mut(&call),
+            _ => self.older.get_mut(call),
         }
     }
 
@@ -64,8 +49,8 @@ impl<V> CallMap<V> {
     pub(crate) fn remove(&mut self, call: CallId) -> Option<V> {
         match self.recent[call.0 as usize % PLACES].take_if(|(known, _)| *known == call) {
             Some((_, value)) => Some(value),
-            None if self.older.is_empty() => None,
-            None => self.older.swap_remove(&call),
+            None if self.older.entries.is_empty() => None,
+            None => self.older.remove(call),
         }
     }
 
@@ -74,21 +59,20 @@ impl<V> CallMap<V> {
     pub(crate) fn discard(&mut self, call: CallId) {
         match &mut self.recent[call.0 as usize % PLACES] {
             place if place.as_ref().is_some_and(|(known, _)| *known == call) => *place = None,
-            _ => drop(self.older.swap_remove(&call)),
+            _ => drop(self.older.remove(call)),
         }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (CallId, &V)> {
-        let recent = self.recent.iter().flatten().map(|(call, value)| (call, value));
-        recent.chain(&self.older).map(|(call, value)| (*call, value))
+        self.recent.iter().flatten().chain(&self.older.entries).map(|(call, value)| (*call, value))
     }
 
     /// The memory that has grown with the calls.
     pub(crate) fn bytes(&self) -> usize {
-        self.older.capacity() * (size_of::<(CallId, V)>() + INDEX_BYTES)
+        self.older.bytes()
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = (CallId, V)> {
-        (*self.recent).into_iter().flatten().chain(self.older)
+        (*self.recent).into_iter().flatten().chain(self.older.entries)
     }
 }

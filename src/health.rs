@@ -24,7 +24,7 @@ impl Notifier {
 }
 
 /// What the threads that work for one output share with those who ask about it.
-pub(crate) struct Status {
+pub(crate) struct Health {
     /// What an error calls it.
     pub(crate) name: String,
     pub(crate) notifier: Notifier,
@@ -33,10 +33,10 @@ pub(crate) struct Status {
     lost: AtomicU64,
 }
 
-impl Status {
-    pub(crate) fn new(name: impl ToString, notifier: &Notifier) -> Arc<Status> {
+impl Health {
+    pub(crate) fn new(name: impl ToString, notifier: &Notifier) -> Arc<Health> {
         let (name, notifier) = (name.to_string(), notifier.clone());
-        Arc::new(Status { name, notifier, failure: OnceLock::new(), lost: AtomicU64::new(0) })
+        Arc::new(Health { name, notifier, failure: OnceLock::new(), lost: AtomicU64::new(0) })
     }
 
     /// Takes what a step of the output has come to, and says whether it may go on.

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::record::{
-    CallId, CallMap, CounterId, Fields, Number, Parent, Part, Process, Record, SectionId, ThreadId, Timestamp,
-    TraceContext,
+    CallId, CounterId, Fields, Number, Parent, Part, Process, Record, SectionId, ThreadId, Timestamp, TraceContext,
 };
-use crate::stats::Catalog;
+use crate::stream::{CallMap, Catalog};
 
 struct Open {
     /// Its place among the Begins and the entries.

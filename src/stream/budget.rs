@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::ReadErrorKind;
-
 /// It leaves room under 256 MiB for the program itself, and for what has grown since it was last charged.
 const LEAST_MEMORY: u64 = 208 << 20;
 /// A step is a few nanoseconds of work that would otherwise grow faster than the number of records.
@@ -14,7 +12,7 @@ const STEPS_PER_BYTE_OF_MEMORY: u64 = 16;
 /// How much memory and searching a capture may cause. It is 208 MiB, and more only for a capture that is large itself:
 /// 208 times the size of a compact one, or 4 times that of packets.
 ///
-/// Each [`Reader`](super::Reader) has one, and stops with [`ReadErrorKind::OverBudget`] when it is spent. To bound the
+/// Each [`Reader`](crate::capture::Reader) has one, and stops with [`OverBudget`](crate::capture::ReadErrorKind::OverBudget) when it is spent. To bound the
 /// statistics too, give them a clone of the same:
 ///
 /// ```
@@ -69,7 +67,7 @@ impl Budget {
     }
 
     /// More of the capture has been read, which justifies this much more memory.
-    pub(super) fn earn(&self, memory: u64) {
+    pub(crate) fn earn(&self, memory: u64) {
         self.0.earned.fetch_add(memory, Relaxed);
     }
 
@@ -83,7 +81,7 @@ impl Budget {
     }
 
     #[inline(always)]
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.0.is_spent.load(Relaxed)
     }
 
@@ -96,12 +94,12 @@ impl Budget {
 
     /// Why it is spent.
     #[cold]
-    pub(super) fn refusal(&self) -> ReadErrorKind {
-        ReadErrorKind::OverBudget(if self.has_steps() {
+    pub(crate) fn excess(&self) -> String {
+        if self.has_steps() {
             format!("more than {} MiB of memory", self.memory() >> 20)
         } else {
             "too many searches through entered spans, fields or damaged blocks".to_owned()
-        })
+        }
     }
 
     pub(crate) fn share(&self) -> Share {
@@ -145,8 +143,8 @@ impl Share {
         self.budget.0.held.fetch_sub(std::mem::take(&mut self.held) as u64, Relaxed);
     }
 
-    pub(super) fn refusal(&self) -> ReadErrorKind {
-        self.budget.refusal()
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// Counts steps of searching, and says whether there may be more.
@@ -174,6 +172,6 @@ pub(crate) fn weight(text: impl AsRef<[u8]>) -> usize {
 }
 
 /// What a field's name takes, with its place in the tables of the reader and of those who take its records.
-pub(super) fn key_size(name: &str) -> usize {
+pub(crate) fn key_size(name: &str) -> usize {
     256 + 2 * name.len()
 }

@@ -2,7 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{CallId, CallMap, Parent, Record, ThreadId, Timestamp};
+use super::CallMap;
+use crate::record::{CallId, Parent, Record, ThreadId, Timestamp};
 
 /// So many entries are searched in order. Nearly every exit is that of one of the latest.
 const RECENT: usize = 64;
