@@ -48,8 +48,8 @@ impl<R: Read> Reader<R> {
         if self.assembler.is_live || self.layout != MessageLayout::DEFAULT {
             return Ok(());
         }
-        while let Ok(Some(whole)) = self.next_whole(MessageLayout::DEFAULT).map_err(|error| self.error = Some(error)) {
-            if let Some(record) = self.assembler.record(whole) {
+        while let Ok(true) = self.next_whole(MessageLayout::DEFAULT).map_err(|error| self.error = Some(error)) {
+            if let Some(record) = self.assembler.record(self.assembler.whole) {
                 give(&record)?;
             }
         }
@@ -62,7 +62,8 @@ impl<R: Read> Reader<R> {
             if let Some(record) = self.mender.queue.pop() {
                 return Ok(self.assembler.record(Whole::Plain(record)));
             }
-            if let Some(whole) = self.next_whole(self.layout)? {
+            if self.next_whole(self.layout)? {
+                let whole = self.assembler.whole;
                 if !self.assembler.is_live || is_new_declaration(&mut self.mender, &self.assembler, whole) {
                     return Ok(self.assembler.record(whole));
                 }
@@ -72,20 +73,20 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// Takes messages until a record is whole. `None` at the end of the packet.
+    /// Takes messages until a record is whole. `false` at the end of the packet.
     #[inline(always)]
-    fn next_whole(&mut self, layout: MessageLayout) -> Result<Option<Whole>, ReadError> {
+    fn next_whole(&mut self, layout: MessageLayout) -> Result<bool, ReadError> {
         let source = &self.packets.source;
         let packet = &source.bytes()[..self.packets.len];
         while let Some(bytes @ [_, ..]) = packet.get(self.at..) {
             let (message, len) = Message::decode(layout, bytes).map_err(|error| undecodable(source, self.at, error))?;
-            let whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
+            let is_whole = self.assembler.take(message).map_err(|kind| source.error(self.at, *kind))?;
             self.at += len;
-            if whole.is_some() {
-                return Ok(whole);
+            if is_whole {
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// `false` at the end.

@@ -23,19 +23,22 @@ fn damaged(problem: &str) -> Box<ReadErrorKind> {
 }
 
 /// A record that is complete, without what it borrows from the assembler.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Whole {
     Plain(Record<'static>),
     Declaration,
     /// A live link has been activated again, and declares everything anew.
     Restart,
     /// A declaration that an earlier activation has made.
+    #[default]
     Repeat,
 }
 
 #[derive(Default)]
 pub(super) struct Assembler {
     declared: Declared,
+    /// The last record. It is left here, since handing it up through each caller's result costs more than decoding it.
+    pub(super) whole: Whole,
     /// What has been collected for the next record.
     attached: Attached,
     parent: Option<Parent>,
@@ -71,80 +74,86 @@ impl Assembler {
         Some(record.with_fields(self.attached.last_fields()))
     }
 
+    /// Says whether the message has made a record whole.
     #[inline(always)]
-    pub(super) fn take(&mut self, message: Message<'_>) -> Checked<Option<Whole>> {
-        let whole = match message {
-            Message::Entity { .. } | Message::EventClass { .. } => return Ok(None),
-            Message::Label { guid, text } => return self.attached.label(guid, text).map(|()| None),
-            Message::Event { .. } if self.events.len() >= 2 => return Err(damaged("an event has no execution link")),
+    pub(super) fn take(&mut self, message: Message<'_>) -> Checked<bool> {
+        match message {
+            Message::Entity { .. } | Message::EventClass { .. } => Ok(false),
+            Message::Label { guid, text } => self.attached.label(guid, text).map(|()| false),
+            Message::Event { .. } if self.events.len() >= 2 => Err(damaged("an event has no execution link")),
             Message::Event { timestamp, thread, guid } => {
                 self.events.push((guid, Timestamp(timestamp), ThreadId(thread as u32)));
-                return Ok(None);
+                Ok(false)
             }
             Message::Relationship { kind, head, tail, attribute, .. } => match kind {
-                RelationshipKind::Label if attribute == well_known::TYPE => return Ok(None),
-                RelationshipKind::Label => self.label_link(head, tail, attribute)?,
-                RelationshipKind::Retention => self.retention_link(head, tail)?,
-                RelationshipKind::Execution => self.execution_link(head, tail, attribute)?,
+                RelationshipKind::Label if attribute == well_known::TYPE => Ok(false),
+                RelationshipKind::Label => self.label_link(head, tail, attribute),
+                RelationshipKind::Retention => self.retention_link(head, tail),
+                RelationshipKind::Execution => self.execution_link(head, tail, attribute),
                 RelationshipKind::Data => match (parts(head), parts(tail)) {
                     (Some((tag::CALL, cause)), Some((tag::CALL, call))) => {
-                        Some(Whole::Plain(Record::FollowsFrom { call: CallId(call), cause: CallId(cause) }))
+                        self.complete(Whole::Plain(Record::FollowsFrom { call: CallId(call), cause: CallId(cause) }))
                     }
-                    _ => return Err(damaged("a data link is not between two calls")),
+                    _ => Err(damaged("a data link is not between two calls")),
                 },
             },
-        };
-        if whole.is_some() {
-            if !self.declared.has_process() {
-                return Err(damaged("a record comes before the process is declared"));
-            }
-            if self.has_finished {
-                return Err(damaged("a record follows its end mark"));
-            }
-            self.has_finished = matches!(whole, Some(Whole::Plain(Record::Finish { .. })));
-            self.attached.end_record();
-            (self.parent, self.section, self.exits) = (None, None, false);
         }
-        Ok(whole)
     }
 
     #[inline(always)]
-    fn retention_link(&mut self, head: Guid, tail: Guid) -> Checked<Option<Whole>> {
+    fn complete(&mut self, whole: Whole) -> Checked<bool> {
+        if !self.declared.has_process() {
+            return Err(damaged("a record comes before the process is declared"));
+        }
+        if self.has_finished {
+            return Err(damaged("a record follows its end mark"));
+        }
+        (self.has_finished, self.whole) = (matches!(whole, Whole::Plain(Record::Finish { .. })), whole);
+        self.attached.end_record();
+        (self.parent, self.section, self.exits) = (None, None, false);
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn retention_link(&mut self, head: Guid, tail: Guid) -> Checked<bool> {
         match (parts(head), parts(tail)) {
             (Some((tag::CALL, parent)), Some((tag::CALL, _))) => self.parent = Some(Parent::Call(CallId(parent))),
             (Some((tag::THREAD, _)), Some((tag::CALL, _))) => self.parent = Some(Parent::Root),
             (Some((tag::LOST_PARENT, _)), Some((tag::CALL, _))) => self.parent = Some(Parent::Lost),
             (Some((tag::WORKLOAD, id)), Some((tag::CALL, _))) => self.section = Some(self.declared.known_section(id)?),
             (Some((tag::LAYER, id)), Some((tag::WORKLOAD, _))) => {
-                return self.declared.section(id, &self.attached.properties).map(Some);
+                return self.declared.section(id, &self.attached.properties).and_then(|whole| self.complete(whole));
             }
             (Some((tag::PROCESS, _)), _) => {}
             _ => return Err(damaged("a retention link joins the wrong kinds of entity")),
         }
-        Ok(None)
+        Ok(false)
     }
 
-    fn label_link(&mut self, head: Guid, label: Guid, key: Guid) -> Checked<Option<Whole>> {
-        let Some(text) = self.attached.link(head, label, key)? else { return Ok(None) };
+    fn label_link(&mut self, head: Guid, label: Guid, key: Guid) -> Checked<bool> {
+        let Some(text) = self.attached.link(head, label, key)? else { return Ok(false) };
         match key {
             key::FORMAT => match text.parse() {
-                Ok(VERSION) => Ok(None),
+                Ok(VERSION) => Ok(false),
                 Ok(version @ VERSION..) => Err(Box::new(ReadErrorKind::NewerVersion(version))),
                 _ => Err(damaged("its format version is malformed")),
             },
-            key::EVENT => self.declared.event_site(head, &self.attached.properties).map(Some),
+            key::EVENT => {
+                self.declared.event_site(head, &self.attached.properties).and_then(|whole| self.complete(whole))
+            }
             key::CONTEXT => match (parts(head), TraceContext::from_text(text)) {
                 (Some((tag::CALL, call)), Some(context)) => {
-                    Ok(Some(self.declared.keep(Declaration::RemoteParent(CallId(call), context))))
+                    let whole = self.declared.keep(Declaration::RemoteParent(CallId(call), context));
+                    self.complete(whole)
                 }
                 _ => Err(damaged("a remote parent is malformed")),
             },
-            _ => Ok(None),
+            _ => Ok(false),
         }
     }
 
     #[inline(always)]
-    fn execution_link(&mut self, head: Guid, tail: Guid, class: Guid) -> Checked<Option<Whole>> {
+    fn execution_link(&mut self, head: Guid, tail: Guid, class: Guid) -> Checked<bool> {
         let Some((_, time, thread)) = self.events.pop().filter(|&(event, ..)| event == tail) else {
             return Err(damaged("an execution link does not follow its event"));
         };
@@ -152,13 +161,13 @@ impl Assembler {
             // An event within another's: an entry that the Begin stood for, or the exit that goes with an End.
             self.exits |= class == class::EXIT;
             parts(head).map(|(_, call)| self.plain.remove(CallId(call)));
-            return Ok(None);
+            return Ok(false);
         }
         let Some((tag::CALL, call)) = parts(head) else {
-            return self.outside_calls(head, class, time, thread).map(Some);
+            return self.outside_calls(head, class, time, thread).and_then(|whole| self.complete(whole));
         };
         let (call, given) = (CallId(call), &self.attached.properties);
-        Ok(Some(Whole::Plain(match class {
+        match class {
             START_OF_LIFE => {
                 let (Some(parent), Some(section)) = (self.parent, self.section) else {
                     return Err(damaged("a call starts without a parent or a section"));
@@ -167,16 +176,21 @@ impl Assembler {
                 if entered {
                     self.plain.insert(call, ());
                 }
-                Record::Begin { call, section, parent, thread, time, entered, fields: Fields::default() }
+                let fields = Fields::default();
+                self.complete(Whole::Plain(Record::Begin { call, section, parent, thread, time, entered, fields }))
             }
             END_OF_LIFE => {
                 let section = given.optional(key::SECTION)?.map(|id| self.declared.known_section(id)).transpose()?;
-                Record::End { call, thread, time, exits: self.plain.remove(call).is_some() || self.exits, section }
+                let exits = self.plain.remove(call).is_some() || self.exits;
+                self.complete(Whole::Plain(Record::End { call, thread, time, exits, section }))
             }
-            class::ENTER => Record::Enter { call, thread, time },
-            class::EXIT => Record::Exit { call, thread, time, stray: given.optional(key::STRAY)?.unwrap_or(false) },
-            _ => self.add(Some(call), class, time, thread)?,
-        })))
+            class::ENTER => self.complete(Whole::Plain(Record::Enter { call, thread, time })),
+            class::EXIT => {
+                let stray = given.optional(key::STRAY)?.unwrap_or(false);
+                self.complete(Whole::Plain(Record::Exit { call, thread, time, stray }))
+            }
+            _ => self.complete(Whole::Plain(self.add(Some(call), class, time, thread)?)),
+        }
     }
 
     fn add(&self, call: Option<CallId>, class: Guid, time: Timestamp, thread: ThreadId) -> Checked<Record<'static>> {
