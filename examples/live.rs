@@ -22,7 +22,7 @@ fn draw() {
 }
 
 fn main() -> Result<(), tracing_timeline::Error> {
-    let builder = tracing_timeline::builder().with_live("local").with_sections(["frame", "physics", "draw"]);
+    let builder = tracing_timeline::builder().with_live("local").with_section_counters(["frame", "physics", "draw"]);
     let (layer, guard) = builder.with_default_env().build()?;
     tracing_subscriber::registry().with(layer).init();
 

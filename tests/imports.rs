@@ -53,6 +53,8 @@ fn each_module_uses_only_what_the_architecture_allows() {
             let paths = [src.join(module), src.join(format!("{module}.rs"))];
             let code: String = paths.iter().filter(|path| path.exists()).map(|path| code(path)).collect();
             assert!(!code.is_empty(), "there is no module {module}");
+            let way_round = if src.join(module).is_dir() { "super::super" } else { "super::" };
+            assert!(!code.contains(way_round), "{module} has `{way_round}` where this test needs `crate::`");
             let wrong: Vec<_> = used(&code).into_iter().filter(|it| *it != module && !allowed.contains(it)).collect();
             // The command is a crate of its own.
             assert!(wrong.is_empty() || module == "bin", "{module} uses {wrong:?}");

@@ -31,7 +31,7 @@ pub struct Selection {
     until: Option<Duration>,
     threads: Vec<String>,
     filter: String,
-    group_by: Option<String>,
+    group_by: Vec<String>,
 }
 
 impl Selection {
@@ -63,9 +63,12 @@ impl Selection {
     /// Splits the section of each span that has this field by the field's last value, as
     /// [`Builder::with_group_by`](crate::Builder::with_group_by) would have: into 256 groups at most, and an overflow row.
     /// For such a span, it replaces the group that was recorded.
+    ///
+    /// Call it again for more fields: a span is split by the first that it has a value for.
     #[must_use]
-    pub fn with_group_by(self, field: impl Into<String>) -> Self {
-        Selection { group_by: Some(field.into()), ..self }
+    pub fn with_group_by(mut self, field: impl Into<String>) -> Self {
+        self.group_by.push(field.into());
+        self
     }
 
     /// Puts it before a [`Sink`], or behind [`Records`].
@@ -77,7 +80,7 @@ impl Selection {
         Selected {
             inner,
             is_all: *self == Selection::default(),
-            splitter: self.group_by.as_deref().map(Splitter::new),
+            splitter: (!self.group_by.is_empty()).then(|| Splitter::new(&self.group_by)),
             sieve: Sieve { selection: self.clone(), ..Sieve::default() },
         }
     }

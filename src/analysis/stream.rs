@@ -55,7 +55,7 @@ impl Stream {
     pub(crate) fn add(&mut self, record: &Record<'_>) {
         // A call that is reported after the fact can end in the future.
         if !matches!(record, Record::End { exits: false, .. }) {
-            self.latest = self.latest.max(record.time().unwrap_or_default().0);
+            self.latest = self.latest.max(record.reached().0);
         }
         match *record {
             Record::Begin { fields, .. } | Record::Add { fields, .. } => fields.update_keys(&mut self.keys),

@@ -79,7 +79,7 @@ impl Builder {
             .apply("FLUSH_INTERVAL", time, Builder::with_flush_interval)
             .apply("FLUSH_TIMEOUT", time, Builder::with_flush_timeout)
             .apply("SAMPLE_PERIOD", time, Builder::with_sample_period)
-            .apply("SECTIONS", labels, Builder::with_sections)
+            .apply("SECTION_COUNTERS", labels, Builder::with_section_counters)
             .apply("REPORT", switch, Builder::with_report)
             .apply_otlp()
             .builder
@@ -172,7 +172,7 @@ mod tests {
     #[test]
     fn event_types_and_sections_are_lists() {
         assert_eq!(["Default, operator_invoke", "1|2", "3"].map(event_types), [Ok(EventMask::from_bits(3)); 3]);
-        assert_eq!(with(&[("SECTIONS", "load, request[GET /]")]).sections, ["load", "request[GET /]"]);
+        assert_eq!(with(&[("SECTION_COUNTERS", "load, request[GET /]")]).sections, ["load", "request[GET /]"]);
     }
 
     #[test]

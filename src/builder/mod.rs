@@ -235,7 +235,7 @@ impl Builder {
     /// Names sections in advance, as `name` or `name[group]`, so that their counters are in the first directory.
     ///
     /// Arm's tools can select only those counters that were there before their capture started.
-    pub fn with_sections(mut self, labels: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn with_section_counters(mut self, labels: impl IntoIterator<Item: Into<String>>) -> Self {
         self.sections.extend(labels.into_iter().map(Into::into));
         self
     }

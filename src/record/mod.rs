@@ -191,7 +191,7 @@ pub enum Record<'a> {
     /// The end mark: the capture is whole, and nothing follows. Unless it is a [`Part`], the run has finished.
     #[non_exhaustive]
     Finish {
-        /// When.
+        /// When the timeline ends. A dump's statistics can be later.
         time: Timestamp,
     },
 }
@@ -217,6 +217,13 @@ impl<'a> Record<'a> {
             Record::Section(_) | Record::EventSite(_) | Record::Counter(_) => None,
             Record::FollowsFrom { .. } | Record::RemoteParent { .. } => None,
         }
+    }
+
+    /// How far the timeline has come with it, or zero. Samples and statistics are taken beside the timeline, and can be
+    /// ahead of it.
+    #[inline(always)]
+    pub(crate) fn reached(&self) -> Timestamp {
+        self.time().filter(|_| !matches!(self, Record::Samples { .. } | Record::Statistics(_))).unwrap_or_default()
     }
 
     /// Its fields, which only a `Begin` and an `Add` can have.

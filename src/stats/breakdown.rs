@@ -24,7 +24,7 @@ const COPIES: usize = 10;
 /// What the rows of a [`Breakdown`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Grouping {
+pub enum BreakdownKey {
     /// One for each event type.
     Type,
     /// One for each tag and type with its node and subgraph, which are its two numbers of metadata at the End.
@@ -37,9 +37,9 @@ pub enum Grouping {
 pub struct BreakdownRow {
     /// The type of its calls.
     pub event_type: EventType,
-    /// Their tag or their span's label. `None` by [`Grouping::Type`].
+    /// Their tag or their span's label. `None` by [`BreakdownKey::Type`].
     pub tag: Option<String>,
-    /// Their node. `None` by [`Grouping::Type`], and for those beyond 131,072 rows.
+    /// Their node. `None` by [`BreakdownKey::Type`], and for those beyond 131,072 rows.
     pub node: Option<i64>,
     /// Their subgraph, if they have a node.
     pub subgraph: Option<i64>,
@@ -131,9 +131,9 @@ impl Open {
 /// # guard.finish()?;
 /// use tracing_timeline::capture::Reader;
 /// use tracing_timeline::profiler::EventMask;
-/// use tracing_timeline::stats::{Breakdown, Grouping};
+/// use tracing_timeline::stats::{Breakdown, BreakdownKey};
 ///
-/// let (mut reader, mut breakdown) = (Reader::open("app.timeline")?, Breakdown::new(Some(Grouping::Tag)));
+/// let (mut reader, mut breakdown) = (Reader::open("app.timeline")?, Breakdown::new(Some(BreakdownKey::Tag)));
 /// while let Some(record) = reader.read()? {
 ///     breakdown.add(&record);
 /// }
@@ -143,7 +143,7 @@ impl Open {
 /// ```
 #[derive(Default)]
 pub struct Breakdown {
-    grouping: Option<Grouping>,
+    key: Option<BreakdownKey>,
     /// Whether there is anything to follow, which in most captures there is not.
     is_needed: bool,
     catalog: Catalog,
@@ -181,9 +181,9 @@ fn number(fields: Fields<'_>, name: &str) -> Option<i64> {
 }
 
 impl Breakdown {
-    /// With no grouping, it only collects what events have [reported](Breakdown::reported).
-    pub fn new(grouping: Option<Grouping>) -> Breakdown {
-        Breakdown { grouping, is_needed: grouping.is_some(), ..Breakdown::default() }
+    /// With no key, it only collects what events have [reported](Breakdown::reported).
+    pub fn new(key: Option<BreakdownKey>) -> Breakdown {
+        Breakdown { key, is_needed: key.is_some(), ..Breakdown::default() }
     }
 
     /// Charges its memory to the budget of the reader that feeds it, which then stops in time. By default it has no limit.
@@ -258,7 +258,7 @@ impl Breakdown {
             self.report((callsite.name.clone(), callsite.event_type, status), 1);
         }
         let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
-        let place = (self.grouping? == Grouping::Tag && has_room).then_some(meta);
+        let place = (self.key? == BreakdownKey::Tag && has_room).then_some(meta);
         let sum = self.sums.entry((section, place)).or_insert_with(|| {
             let label = self.catalog.section(section).map(|it| it.callsite.label(it.group.as_ref()));
             self.shares[1].grow(ROW + COPIES * label.map_or(0, weight));
@@ -305,13 +305,13 @@ impl Breakdown {
             let section = self.catalog.section(section)?;
             let label = section.callsite.label(section.group.as_ref());
             let tag = if place.is_none() { format!("{label} {}", Group::Overflow) } else { label };
-            let tag = (self.grouping == Some(Grouping::Tag)).then_some(tag);
+            let tag = (self.key == Some(BreakdownKey::Tag)).then_some(tag);
             Some(((section.callsite.event_type, tag, place.map(Into::into)), sum.clone()))
         });
         named.chain(self.merged.iter().cloned())
     }
 
-    /// Adds another run, which has the same grouping.
+    /// Adds another run, which has the same key.
     pub fn merge(&mut self, other: &Breakdown) {
         self.merged.extend(other.sums());
         self.unlisted += other.unlisted;
@@ -362,6 +362,6 @@ impl Sink for Breakdown {
 
 impl std::fmt::Debug for Breakdown {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Breakdown").field("grouping", &self.grouping).finish_non_exhaustive()
+        f.debug_struct("Breakdown").field("key", &self.key).finish_non_exhaustive()
     }
 }

@@ -20,7 +20,7 @@ mod text;
 mod totals;
 
 pub(crate) use average::{DEFAULT_GAMMA, unlikely};
-pub use breakdown::{Breakdown, BreakdownRow, Grouping, Reported, ReportedCount};
+pub use breakdown::{Breakdown, BreakdownKey, BreakdownRow, Reported, ReportedCount};
 pub(crate) use budget::Shared;
 pub(crate) use calls::{Call, Frame, Starts, ThreadTimes};
 pub use counters::CounterStats;

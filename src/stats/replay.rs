@@ -96,9 +96,8 @@ impl Replay {
     #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
         // A call that is reported after the fact ends in the future, if it took longer than the clock has run.
-        // And a sample can be ahead of the timeline.
-        if !matches!(record, Record::End { exits: false, .. } | Record::Samples { .. }) {
-            self.sheet.latest = self.sheet.latest.max(record.time().unwrap_or_default().0);
+        if !matches!(record, Record::End { exits: false, .. }) {
+            self.sheet.latest = self.sheet.latest.max(record.reached().0);
         }
         match *record {
             Record::Begin { call, section, thread, time, entered, fields, .. } => {

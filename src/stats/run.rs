@@ -72,7 +72,27 @@ impl Snapshot {
     }
 }
 
-/// The figures of several captures together.
+/// The figures of several captures together, as the command's `report` shows them.
+///
+/// ```
+/// use tracing_timeline::capture::Reader;
+/// use tracing_timeline::stats::{Replay, Report};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # for path in ["monday.timelinez", "tuesday.timelinez"] {
+/// #     let (subscriber, _guard) = tracing_timeline::builder().with_file(path).build_subscriber()?;
+/// #     tracing::subscriber::with_default(subscriber, || tracing::info_span!("load").in_scope(|| {}));
+/// # }
+/// let mut runs = Vec::new();
+/// for path in ["monday.timelinez", "tuesday.timelinez"] {
+///     let mut replay = Replay::new();
+///     Reader::open(path)?.read_into(&mut replay)?.into_result()?;
+///     runs.push(replay.finish());
+/// }
+/// assert_eq!(Report::new(runs).snapshot.section("load").unwrap().figures.calls(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Report {

@@ -39,7 +39,8 @@ impl<'a> Table<'a> {
         Table { snapshot, filter: "", top: usize::MAX, width: 140 }
     }
 
-    /// Shows only the sections that [match](SectionStats::matches) `text`. Shares stay those of the whole snapshot.
+    /// Shows only the sections with this text in `target::name[group]`, in any case.
+    /// Shares stay those of the whole snapshot.
     #[must_use]
     pub fn with_filter(self, text: &'a str) -> Self {
         Table { filter: text, ..self }

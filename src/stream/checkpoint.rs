@@ -140,10 +140,10 @@ impl Checkpoint {
         &self.catalog
     }
 
-    /// How far the timeline has come with this record. A sample can be ahead of it.
+    /// How far the timeline has come with this record.
     #[inline]
     pub(crate) fn time_with(&self, record: &Record<'_>) -> Timestamp {
-        self.latest.max(record.time().filter(|_| !matches!(record, Record::Samples { .. })).unwrap_or_default())
+        self.latest.max(record.reached())
     }
 
     /// How far the timeline has come.

@@ -147,7 +147,7 @@ impl Mender {
             Record::Lost { total, .. } => {
                 (self.recorded_loss, self.told_loss) = (total, total.saturating_add(self.own_loss))
             }
-            _ => self.latest = self.latest.max(record.time().unwrap_or_default()),
+            _ => self.latest = self.latest.max(record.reached()),
         }
     }
 

@@ -203,6 +203,25 @@ fn a_field_that_no_span_has_is_named() {
     let capture = tenants();
     for name in ["report", "tree"] {
         let (code, _, err) = result(&mut command(&[name, "--group-by", "tennant"], &[&capture.path]));
-        assert!(code == 0 && err.ends_with(": no section is split, since no span has the field `tennant`\n"), "{err}");
+        assert!(
+            code == 0 && err.ends_with(": --group-by changes nothing, since no span in it has the field `tennant`\n"),
+            "{err}"
+        );
     }
+}
+
+#[test]
+fn a_coarser_field_replaces_recorded_groups_that_have_overflowed() {
+    let capture = capture(|rig| {
+        for id in 0..300 {
+            let call = info_span!("call", route = id, tenant = id % 2, late = tracing::field::Empty);
+            (id == 7).then(|| call.record("late", "yes"));
+            work(rig, call, 1);
+        }
+    });
+    let rows = |fields| {
+        each(&capture.json(&["report", "--group-by", fields, "--sort", "name"])["sections"], &["section", "calls"])
+    };
+    assert_eq!(rows("tenant,late"), ["call 0", "call[0] 150", "call[1] 150"]);
+    assert_eq!(rows("late,tenant"), ["call 0", "call[0] 150", "call[1] 149", "call[yes] 1"]);
 }

@@ -99,3 +99,9 @@ fn the_library_answers_for_a_set_as_for_the_whole() {
     let [parts, whole] = [Tree::read(&set[0]).unwrap(), Tree::read(folder.path().join("whole.timelinez")).unwrap()];
     assert_eq!((parts.nodes(), parts.nodes()[1].figures.calls()), (whole.nodes(), 300));
 }
+
+#[test]
+fn a_later_file_that_is_split_afterwards_still_says_that_it_starts_late() {
+    let (code, text) = run(record().path(), "report set/app.000003.timelinez --group-by n --top 1");
+    assert!(code == 0 && text.contains("starts in the middle of its run"), "{text}");
+}

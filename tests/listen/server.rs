@@ -59,7 +59,7 @@ fn ended(server: &Server) -> (Program, Run, Option<String>) {
 #[track_caller]
 fn assert_refused(server: &Server, cause: &str) {
     let update = next(server);
-    assert!(matches!(&update, Update::Refused(reason) if reason.contains(cause)), "{update:?}");
+    assert!(matches!(&update, Update::Refused { reason, .. } if reason.contains(cause)), "{update:?}");
 }
 
 fn encoded(packets: &[Packet<'_>], order: ByteOrder) -> Vec<u8> {

@@ -115,7 +115,7 @@ own_process! {
 
     fn selected_counters_add_up_and_the_directory_grows() {
         let place = Place::new();
-        let (listener, rig) = (place.listen(), place.start(|builder| builder.with_sections(["load"])));
+        let (listener, rig) = (place.listen(), place.start(|builder| builder.with_section_counters(["load"])));
         let mut peer = Peer::accept(&listener);
         peer.send(&[Packet::ConnectionAck]);
         let Packet::CounterDirectory(first) = peer.until(PacketKind::CounterDirectory) else { panic!() };

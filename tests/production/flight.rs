@@ -91,6 +91,19 @@ each_way! {
         assert!(ends.contains(&"end call @601000000".into()) && ends.contains(&"end call @2661000000".into()), "{ends:?}");
     } stderr |text| assert!(text.lines().count() == 2 && text.contains(", because `call` took 51.0 ms."), "{text}");
 
+    fn a_dumps_timeline_ends_at_its_trigger_though_it_is_written_later(way) {
+        let flight = Flight::start(way, |builder| builder.with_dump_on_error(true).with_flush_interval(ms(3_600_000)));
+        // The worker's first round is over, so it hears of the error only at the next flush.
+        assert!(flight.dumps().is_empty());
+        let _request = info_span!("request").entered();
+        flight.clock.advance(ms(3));
+        error!("failed");
+        flight.call(0, 500);
+        let (run, ..) = timeline::read(&flight.dumps()[0]);
+        assert_eq!((figures(&run.replayed, "request").self_time, run.open_calls[0].age), (ms(3), ms(3)));
+        assert_eq!(figures(run.snapshot(), "request").busy, ms(503));
+    }
+
     fn a_hang_dumps_once_but_a_background_child_is_none(way) {
         let flight = Flight::start(way, |builder| {
             builder.with_dump_on_hang(ms(100)).with_dump_sections(["request"]).with_dump_interval(ms(0))

@@ -40,7 +40,14 @@ impl Judge<'_> {
             }
         };
         let [base, new] = sides.each_ref().map(|runs| side(runs, measure));
-        Comparison { section, change, calls_changed: base.and(new).is_some() && self.calls(sides), measure, base, new }
+        Comparison {
+            section,
+            change,
+            calls_changed: base.is_some() && new.is_some() && self.calls(sides),
+            measure,
+            base,
+            new,
+        }
     }
 
     fn time(&self, sides: &Sides<'_>, measure: Measure) -> Change {

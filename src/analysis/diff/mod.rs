@@ -126,7 +126,7 @@ pub struct Comparison {
 }
 
 /// A section in one set of runs. Each figure is the median over the runs that have it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Side {
     /// How many runs have it.
@@ -144,7 +144,7 @@ pub struct Side {
 impl Comparison {
     /// The new wall time over that of the base, if both sides have the section.
     pub fn ratio(&self) -> Option<f64> {
-        Some(self.new?.wall.as_nanos().max(1) as f64 / self.base?.wall.as_nanos().max(1) as f64)
+        Some(self.new.as_ref()?.wall.as_nanos().max(1) as f64 / self.base.as_ref()?.wall.as_nanos().max(1) as f64)
     }
 }
 

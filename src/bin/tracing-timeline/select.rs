@@ -29,32 +29,38 @@ pub struct Select {
 
 #[derive(Clone, clap::Args)]
 pub struct GroupBy {
-    /// Split each section whose spans have this field by its value, as `with_group_by` would have
-    #[arg(long = "group-by", value_name = "FIELD")]
-    field: Option<String>,
-    /// Whether any span has had it.
+    /// Split each section whose spans have this field by its value, as `with_group_by` would have. Of several, the first that a span has decides
+    #[arg(long = "group-by", value_name = "FIELD", value_delimiter = ',')]
+    fields: Vec<String>,
+    /// Whether any span has had one.
     #[arg(skip)]
     is_seen: bool,
 }
 
 impl GroupBy {
     pub fn add_to(&self, selection: Selection) -> Selection {
-        self.field.iter().fold(selection, Selection::with_group_by)
+        self.fields.iter().fold(selection, Selection::with_group_by)
+    }
+
+    #[inline]
+    fn is_unseen(&self) -> bool {
+        !self.fields.is_empty() && !self.is_seen
     }
 
     #[inline]
     pub fn note(&mut self, record: &Record<'_>) {
-        if let (Some(field), false) = (&self.field, self.is_seen)
+        if self.is_unseen()
             && let Record::Begin { fields, .. } | Record::Add { event: None, fields, .. } = record
         {
-            self.is_seen = fields.get(field).is_some();
+            self.is_seen = self.fields.iter().any(|name| fields.get(name).is_some());
         }
     }
 
     /// A misspelt field would otherwise only give the usual rows.
     pub fn tell_if_unseen(&self, input: Input<'_>) {
-        if let (Some(field), false) = (&self.field, self.is_seen) {
-            tell(&input.error(format_args!("no section is split, since no span has the field `{field}`")));
+        if self.is_unseen() {
+            let names = self.fields.join("` or `");
+            tell(&input.error(format_args!("--group-by changes nothing, since no span in it has the field `{names}`")));
         }
     }
 }

@@ -37,7 +37,7 @@ pub(crate) trait CounterSource: Send + 'static {
 }
 
 /// What became of the live link.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LiveSummary {
     /// How often a server has acknowledged the program.

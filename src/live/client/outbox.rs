@@ -122,7 +122,7 @@ impl Outbox {
     }
 
     pub(super) fn summary(&self) -> LiveSummary {
-        lock(&self.state).summary
+        lock(&self.state).summary.clone()
     }
 
     /// Waits that long, or until the last chunk has come.

@@ -45,7 +45,7 @@ impl Shared {
     /// Returns once it has been stopped and all connections have ended.
     pub(super) fn serve(&self, listener: Listener, updates: &SyncSender<Update>) {
         let (mut threads, mut accepted) = (Vec::<JoinHandle<()>>::new(), 0);
-        let refuse = |reason: String| drop(updates.try_send(Update::Refused(reason)));
+        let refuse = |reason: String| drop(updates.try_send(Update::Refused { reason }));
         while !self.is_stopping.load(Relaxed) {
             let stream = listener.accept();
             threads.retain(|thread| !thread.is_finished());

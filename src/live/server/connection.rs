@@ -84,13 +84,13 @@ impl Connection {
             Ok(Some(first_bytes)) => self.follow(io::Cursor::new(first_bytes).chain(tap)),
             // Another server looks whether this one lives by connecting and leaving.
             Ok(None) => None,
-            Err(reason) => Some(Update::Refused(reason)),
+            Err(reason) => Some(Update::Refused { reason }),
         };
         // Its place is free by the time that anyone learns of its end.
         self.is_over.store(true, Relaxed);
         self.close();
         match last {
-            Some(refusal @ Update::Refused(_)) => drop(updates.try_send(refusal)),
+            Some(refusal @ Update::Refused { .. }) => drop(updates.try_send(refusal)),
             Some(end) => drop(updates.send(end)),
             None => {}
         }

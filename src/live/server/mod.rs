@@ -155,7 +155,11 @@ pub enum Update {
         error: Option<ReadError>,
     },
     /// A connection was closed, for this reason, before it became a program's. It is dropped if many updates wait.
-    Refused(String),
+    #[non_exhaustive]
+    Refused {
+        /// Why.
+        reason: String,
+    },
 }
 
 impl Server {

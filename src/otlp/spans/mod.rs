@@ -73,7 +73,7 @@ impl Spans {
     /// A record that refers to something unknown is ignored.
     #[inline(always)]
     pub(super) fn add(&mut self, record: &Record<'_>) {
-        self.latest = self.latest.max(record.time().unwrap_or_default().0);
+        self.latest = self.latest.max(record.reached().0);
         match *record {
             Record::Begin { call, section, parent, thread, time, entered, fields } => {
                 let (mut times, mut span) = (Times::new(time.0), self.begin(parent, fields));

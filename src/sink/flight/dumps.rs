@@ -91,7 +91,7 @@ impl Dumps {
             let created = this.names.clone().ok_or(io::ErrorKind::NotFound.into()).and_then(|mut names| names.create());
             let written = created.and_then(|file| {
                 let path = file.path.clone();
-                this.write(segments, this.figures.statistics(), file).map(|()| path)
+                this.write(segments, time, this.figures.statistics(), file).map(|()| path)
             });
             this.report(&why, written);
         };
@@ -119,15 +119,21 @@ impl Dumps {
         let (this, figures, (done, wait)) = (self.clone(), self.figures.statistics(), mpsc::channel());
         let segments = self.ring.contents(figures.0.time);
         let work =
-            move || drop(done.send(Destination::create(&path).and_then(|file| this.write(segments, figures, file))));
+            move || {
+                drop(done.send(
+                    Destination::create(&path).and_then(|file| this.write(segments, figures.0.time, figures, file)),
+                ))
+            };
         self.figures
             .spawn(Box::new(work))
             .map_or_else(|error| Some(Err(error)), |()| wait.recv_timeout(deadline - Instant::now()).ok())
     }
 
+    /// The timeline is known only until `end`, though the statistics may be later.
     fn write(
         &self,
         segments: VecDeque<Segment>,
+        end: Timestamp,
         (statistics, catalog): (Statistics, Catalog),
         file: Destination,
     ) -> io::Result<()> {
@@ -140,7 +146,7 @@ impl Dumps {
         }
         catalog.records_since(joiner.catalog().lens()).try_for_each(|record| write(&record))?;
         write(&Record::Statistics(&statistics))?;
-        write(&Record::Finish { time: statistics.time })?;
+        write(&Record::Finish { time: end })?;
         capture.flush()
     }
 

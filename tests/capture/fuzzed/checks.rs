@@ -3,7 +3,7 @@
 use tracing_timeline::capture::{Budget, Format, ReadError, ReadErrorKind, Reader, Writer};
 use tracing_timeline::packet::{ByteOrder, Decoder, Header, Packet};
 use tracing_timeline::record::{Record, Sink};
-use tracing_timeline::stats::{Breakdown, Grouping, Replay, Report};
+use tracing_timeline::stats::{Breakdown, BreakdownKey, Replay, Report};
 
 /// Decodes a client's stream, or else a server's, and skips bodies that are malformed. Gives the number of packets.
 pub fn decoder(mut bytes: &[u8]) -> usize {
@@ -43,7 +43,7 @@ fn encodes_stably(packet: &Packet<'_>, decoder: &Decoder) {
 pub fn capture(bytes: &[u8]) -> (usize, bool) {
     let budget = Budget::new();
     let mut replay = Replay::new().with_budget(&budget);
-    let mut breakdown = Breakdown::new(Some(Grouping::Tag)).with_budget(&budget);
+    let mut breakdown = Breakdown::new(Some(BreakdownKey::Tag)).with_budget(&budget);
     let mut writers = [Format::Packets, Format::Compact].map(|format| Some(Writer::new(std::io::sink(), format)));
     let mut records = 0;
     let take = |record: &Record<'_>| {

@@ -38,7 +38,8 @@ fn verdict(diff: &Diff) -> &'static str {
 
 /// Whether there are sections, and none is on both sides.
 pub fn is_unrelated(diff: &Diff) -> bool {
-    !diff.sections.is_empty() && diff.sections.iter().all(|section| section.base.zip(section.new).is_none())
+    !diff.sections.is_empty()
+        && diff.sections.iter().all(|section| section.base.as_ref().zip(section.new.as_ref()).is_none())
 }
 
 /// "1 slower, 4 unchanged (5 runs against 5)".
@@ -57,7 +58,7 @@ fn listed(diff: &Diff, all: bool) -> Vec<&Comparison> {
 
 /// The headings, then a row for each section.
 fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
-    let time = |side: Option<Side>| match side {
+    let time = |side: &Option<Side>| match *side {
         Some(Side { wall, spread: Some(spread), .. }) => format!("{} ±{:.0}%", Readable(wall), 100.0 * spread),
         Some(Side { wall, .. }) => Readable(wall).to_string(),
         None => "-".to_owned(),
@@ -67,12 +68,18 @@ fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
             ..10.0 => format!("{:+.1}%", 100.0 * (ratio - 1.0)),
             _ => format!("×{ratio:.0}"),
         });
-        let own = match section.base.zip(section.new).map(|(base, new)| (base.mean_self_time, new.mean_self_time)) {
+        let own = match section
+            .base
+            .as_ref()
+            .zip(section.new.as_ref())
+            .map(|(base, new)| (base.mean_self_time, new.mean_self_time))
+        {
             Some((base, new)) if base == new => "0".to_owned(),
             Some((base, new)) => format!("{}{}", if new > base { '+' } else { '-' }, Readable(new.abs_diff(base))),
             None => "-".to_owned(),
         };
-        let [base_calls, new_calls] = [section.base, section.new].map(|side| side.map_or(0.0, |side| side.calls));
+        let [base_calls, new_calls] =
+            [&section.base, &section.new].map(|side| side.as_ref().map_or(0.0, |side| side.calls));
         let calls =
             if base_calls == new_calls { new_calls.to_string() } else { format!("{base_calls} → {new_calls}") };
         let verdict = match section.change {
@@ -86,7 +93,7 @@ fn cells(sections: &[&Comparison]) -> Vec<Vec<String>> {
             change => word(change),
         };
         let (name, figure) = (Escaped(&section.section).to_string(), measure(section.measure).to_owned());
-        vec![name, verdict.to_owned(), change, figure, time(section.base), time(section.new), own, calls]
+        vec![name, verdict.to_owned(), change, figure, time(&section.base), time(&section.new), own, calls]
     };
     let headings =
         ["section", "verdict", "change", "of", "base", "new", "mean self", "calls"].map(str::to_owned).into();
@@ -156,7 +163,7 @@ struct SideEntry {
 }
 
 pub fn json(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
-    let side = |Side { runs, calls, wall, spread, mean_self_time, .. }| SideEntry {
+    let side = |&Side { runs, calls, wall, spread, mean_self_time, .. }| SideEntry {
         runs,
         calls,
         wall_ns: wall.as_nanos(),
@@ -169,8 +176,8 @@ pub fn json(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
         calls_changed: section.calls_changed,
         measure: measure(section.measure),
         ratio: section.ratio(),
-        base: section.base.map(side),
-        new: section.new.map(side),
+        base: section.base.as_ref().map(side),
+        new: section.new.as_ref().map(side),
     });
     let document = Document {
         regression: diff.has_regression(),

@@ -66,7 +66,7 @@ impl Board {
                 self.keep(*run);
                 News { line: Some(line), problem: error.map(|error| format!("{title} was disconnected: {error}")) }
             }
-            Update::Refused(reason) => {
+            Update::Refused { reason, .. } => {
                 News { line: None, problem: Some(format!("a connection was refused: {reason}")) }
             }
             _ => News::default(),

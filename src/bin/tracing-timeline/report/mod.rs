@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use tracing_timeline::analysis::Selection;
 use tracing_timeline::profiler::EventType;
 use tracing_timeline::record::{Record, Sink};
-use tracing_timeline::stats::{Breakdown, BreakdownRow, Grouping, Replay, Report, Run, SectionStats, SortKey};
+use tracing_timeline::stats::{Breakdown, BreakdownKey, BreakdownRow, Replay, Report, Run, SectionStats, SortKey};
 
 use crate::input::{Input, budget};
 use crate::select::GroupBy;
@@ -129,16 +129,16 @@ impl View<'_> {
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let mut errors = Vec::new();
-    let grouping = args.by.map(|by| match by {
-        By::Type => Grouping::Type,
-        By::Tag => Grouping::Tag,
+    let key = args.by.map(|by| match by {
+        By::Type => BreakdownKey::Type,
+        By::Tag => BreakdownKey::Tag,
     });
     let files = crate::files::runs(&args.files)?;
     let (runs, breakdowns): (Vec<Run>, Vec<Breakdown>) =
-        files.iter().filter_map(|run| replay(Input(run.paths()), grouping, args.group_by.clone(), &mut errors)).unzip();
+        files.iter().filter_map(|run| replay(Input(run.paths()), key, args.group_by.clone(), &mut errors)).unzip();
     // What comes before the damage in a file is still worth showing, but a sum that lacks a whole file would mislead.
     if runs.len() == files.len() {
-        let (mut report, mut breakdown) = (Report::new(runs.clone()), Breakdown::new(grouping));
+        let (mut report, mut breakdown) = (Report::new(runs.clone()), Breakdown::new(key));
         let counted = report.runs.iter().filter_map(|counted| runs.iter().position(|run| run == counted));
         counted.for_each(|index| breakdown.merge(&breakdowns[index]));
         report.snapshot.sort(args.sort.key());
@@ -164,12 +164,14 @@ impl Sink for Both {
 
 fn replay(
     input: Input<'_>,
-    grouping: Option<Grouping>,
+    key: Option<BreakdownKey>,
     mut group_by: GroupBy,
     errors: &mut Vec<String>,
 ) -> Option<(Run, Breakdown)> {
     let (budget, selection) = (budget(), group_by.add_to(Selection::default()));
-    let mut both = Both(Replay::new().with_budget(&budget), Breakdown::new(grouping).with_budget(&budget));
+    let mut both = Both(Replay::new().with_budget(&budget), Breakdown::new(key).with_budget(&budget));
+    // A selection is no part of its run, but its reader must still hear that it starts late.
+    let mut part = None;
     // The usual report is worth a loop of its own.
     let ending = if selection == Selection::default() {
         input.each_record_within(
@@ -179,8 +181,13 @@ fn replay(
         )
     } else {
         let mut split = selection.apply(&mut both);
-        let take: &mut dyn FnMut(&Record<'_>) -> io::Result<()> =
-            &mut |record| (group_by.note(record), split.write(record)).1;
+        let take: &mut dyn FnMut(&Record<'_>) -> io::Result<()> = &mut |record| {
+            if let Record::Process(process) = record {
+                part = process.part;
+            }
+            group_by.note(record);
+            split.write(record)
+        };
         input.each_record_within(&budget, take)
     };
     let (ending, Both(replay, breakdown)) = (ending.map_err(|error| errors.push(input.error(error))).ok()?, both);
@@ -188,6 +195,7 @@ fn replay(
         group_by.tell_if_unseen(input);
     }
     let mut run = replay.finish();
+    run.process.iter_mut().for_each(|process| process.part = process.part.or(part));
     run.is_complete &= ending.error.is_none();
     let is_usable = ending.error.is_none() || !run.snapshot().sections.is_empty();
     errors.extend(ending.error);
