@@ -16,7 +16,8 @@ use prost::Message;
 
 use super::queue::{Consumer, Outcome, Queue};
 use super::{Config, Signal};
-use crate::record::{self, TraceContext, TraceContextError};
+use crate::record::trace::TraceContextError;
+use crate::record::{self, TraceContext};
 
 /// What a `BatchSpanProcessor` exports at once by default, and a quarter of what its queue holds.
 const MOST_SPANS: u64 = 512;

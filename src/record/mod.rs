@@ -45,7 +45,7 @@ pub use sink::Sink;
 pub(crate) use statistics::Figures;
 pub use statistics::Statistics;
 pub(crate) use status::Status;
-pub(crate) use trace::{Sampler, SetParentError, TraceContext, TraceContextError};
+pub(crate) use trace::{Sampler, SetParentError, TraceContext};
 
 /// One thing that happened in a run, or a declaration that later records refer to.
 ///
