@@ -58,7 +58,7 @@ fn spans() -> Outcome {
         (0..spans / 10).for_each(|_| info_span!("call").in_scope(|| {}));
         println!("{} spans: {} MiB resident", spans / 10 * tenth, resident_mib()?);
     }
-    println!("{:?}", guard.finish()?);
+    println!("{} records were lost", guard.finish()?.lost_records);
     Ok(())
 }
 
