@@ -17,7 +17,7 @@ pub(crate) use hooks::{at_exit, at_fork, catch_fatal_signals};
 #[cfg(unix)]
 pub(crate) use native::abstract_socket;
 pub(crate) use native::{HAS_USAGE, cpu_time, prefer_huge_pages, resident_bytes, thread_id};
-pub(crate) use system::{build_id, lock, prefetch_for_write, process_name, spawn, warn};
+pub(crate) use system::{build_id, lock, prefetch_for_write, process_name, spawn, unlikely, warn};
 #[cfg(unix)]
 pub(crate) use user::check_private_folder;
 pub(crate) use user::user_id;

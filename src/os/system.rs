@@ -5,6 +5,11 @@ use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
+/// Tells the compiler to keep the branch that calls it out of the way.
+#[cold]
+#[inline(always)]
+pub(crate) fn unlikely() {}
+
 /// A hint, which is harmless for any address.
 #[inline(always)]
 pub(crate) fn prefetch_for_write(_address: *const u8) {

@@ -12,9 +12,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use super::slot::{Live, Locked, Slot};
-use crate::os::{self, lock};
+use crate::os::{self, lock, unlikely};
 use crate::record::CallId;
-use crate::stats::unlikely;
 
 /// Where `sharded-slab` keeps the thread's number.
 const SHARD_SHIFT: u32 = if cfg!(target_pointer_width = "64") { 38 } else { 22 };

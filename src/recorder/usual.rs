@@ -8,8 +8,8 @@ use super::batch::{self, HEADER, Header, kind};
 use super::lane::{Action, Entered, Need, PROMPT_ENTRY, Previous, State};
 use super::slot::{Live, Locked, Slot};
 use super::{NewCall, Recorder, Within};
+use crate::os::unlikely;
 use crate::record::{CallId, EventId, SectionId};
-use crate::stats::unlikely;
 
 impl Recorder {
     /// For a call that was last made, entered or exited in the same lane.

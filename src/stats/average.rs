@@ -1,5 +1,7 @@
 //! Exponential averages.
 
+use crate::os::unlikely;
+
 /// The last dozen samples carry most of the weight.
 pub(crate) const DEFAULT_GAMMA: f64 = 0.85;
 
@@ -56,8 +58,3 @@ impl Averages {
         (self.values[SINCE_RESET], self.samples[SINCE_RESET]) = (0.0, 0);
     }
 }
-
-/// Tells the compiler to keep the branch that calls it out of the way.
-#[cold]
-#[inline(always)]
-pub(crate) fn unlikely() {}

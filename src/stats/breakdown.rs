@@ -1,4 +1,4 @@
-//! Calls by event type or by tag and metadata, and the statuses and settings of a run.
+//! Calls by event type or by tag and metadata.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,19 +7,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Spread;
-use crate::record::{
-    CallId, Callsite, EventMask, EventType, Fields, Group, Parent, Record, SectionId, Sink, Status, Timestamp, Value,
-    field,
-};
+use super::reported::{Notes, Reported, ReportedCount, metadata};
+use crate::record::{CallId, Callsite, EventType, Group, Parent, Record, SectionId, Sink, Timestamp, field};
 use crate::stream::{Budget, CallMap, Catalog, Share, weight};
 
-/// Beyond these, the calls of a tag share one row, and further statuses and settings are only counted.
+/// Beyond these, the calls of a tag share one row.
 const MOST_ROWS: usize = 1 << 17;
-const MOST_NOTES: usize = 4096;
-/// What a row, a note and each of its settings take in all copies, and how often their text is there.
-const ROW: usize = 3 << 10;
-const SETTING: usize = 512;
-const COPIES: usize = 10;
+/// What a row or a note takes in all copies, and how often its text is there.
+pub(super) const ROW: usize = 3 << 10;
+pub(super) const COPIES: usize = 10;
 
 /// What the rows of a [`Breakdown`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,46 +48,6 @@ pub struct BreakdownRow {
     pub share: f64,
     /// The shares of this row and those before it.
     pub cumulative_share: f64,
-}
-
-/// What an event has reported.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Reported {
-    /// A status.
-    #[non_exhaustive]
-    Status {
-        /// Its source and code.
-        status: Status,
-        /// The node, if it is an operator's.
-        node: Option<i64>,
-        /// The subgraph of that node.
-        subgraph: Option<i64>,
-    },
-    /// How a [run](EventType::RuntimeInstrumentation) has ended.
-    #[non_exhaustive]
-    RunStatus {
-        /// The delegate's status.
-        delegate: i64,
-        /// The interpreter's status.
-        interpreter: i64,
-    },
-    /// Names and values, as text.
-    Settings(Vec<(String, String)>),
-}
-
-/// One status or one set of settings, and how often it came.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ReportedCount {
-    /// The tag of its events.
-    pub tag: String,
-    /// Their type.
-    pub event_type: EventType,
-    /// What they reported.
-    pub reported: Reported,
-    /// How many there were.
-    pub count: u64,
 }
 
 /// It is kept small, since a million calls can be open.
@@ -151,9 +107,8 @@ pub struct Breakdown {
     sums: HashMap<(SectionId, Option<[i64; 2]>), Sum>,
     /// The rows of the runs that have been merged into this one.
     merged: Vec<(Key, Sum)>,
-    reported: BTreeMap<(String, EventType, Reported), u64>,
-    unlisted: u64,
-    /// For the open calls, and for the rows and notes.
+    notes: Notes,
+    /// For the open calls, and for the rows.
     shares: [Share; 2],
 }
 
@@ -167,19 +122,6 @@ struct Sum {
     own: Duration,
 }
 
-/// The metadata that these fields give, over what there was.
-fn metadata(fields: Fields<'_>, [meta1, meta2]: [i64; 2]) -> [i64; 2] {
-    [number(fields, field::META1).unwrap_or(meta1), number(fields, field::META2).unwrap_or(meta2)]
-}
-
-fn number(fields: Fields<'_>, name: &str) -> Option<i64> {
-    match fields.get(name)? {
-        Value::I64(value) => Some(value),
-        Value::U64(value) => Some(value as i64),
-        _ => None,
-    }
-}
-
 impl Breakdown {
     /// With no key, it only collects what events have [reported](Breakdown::reported).
     pub fn new(key: Option<BreakdownKey>) -> Breakdown {
@@ -189,7 +131,7 @@ impl Breakdown {
     /// Charges its memory to the budget of the reader that feeds it, which then stops in time. By default it has no limit.
     #[must_use]
     pub fn with_budget(self, budget: &Budget) -> Breakdown {
-        Breakdown { shares: [budget.share(), budget.share()], ..self }
+        Breakdown { shares: [budget.share(), budget.share()], notes: Notes::within(budget.share()), ..self }
     }
 
     /// Takes the next record.
@@ -220,7 +162,7 @@ impl Breakdown {
                 }
             }
             Record::Add { event: Some(event), fields, .. } => {
-                self.catalog.event(event).cloned().inspect(|site| self.event(&site.callsite, fields));
+                self.catalog.event(event).cloned().inspect(|site| self.notes.event(&site.callsite, fields));
             }
             Record::End { call, time, section, .. } => _ = self.end(call, time, section),
             Record::Section(section) => self.declare(record, &section.callsite),
@@ -255,7 +197,7 @@ impl Breakdown {
         let callsite = &self.catalog.section(section)?.callsite;
         if callsite.event_type == EventType::RuntimeInstrumentation && has_new_meta {
             let status = Reported::RunStatus { delegate: meta[0], interpreter: meta[1] };
-            self.report((callsite.name.clone(), callsite.event_type, status), 1);
+            self.notes.report((callsite.name.clone(), callsite.event_type, status), 1);
         }
         let has_room = self.sums.len() < MOST_ROWS || self.sums.contains_key(&(section, Some(meta)));
         let place = (self.key? == BreakdownKey::Tag && has_room).then_some(meta);
@@ -267,34 +209,6 @@ impl Breakdown {
         sum.wall.add(wall);
         sum.own = sum.own.saturating_add(wall.saturating_sub(Duration::from_nanos(covered)));
         Some(())
-    }
-
-    fn event(&mut self, callsite: &Callsite, fields: Fields<'_>) {
-        let reported = if EventMask::STATUSES.contains(callsite.event_type) {
-            let [node, subgraph] = metadata(fields, [0; 2]);
-            let status = number(fields, field::METRIC).unwrap_or(0) as u64;
-            let (node, subgraph) = (node != -1).then_some((node, subgraph)).unzip();
-            Reported::Status { status: status.into(), node, subgraph }
-        } else if EventMask::SETTINGS.contains(callsite.event_type) {
-            let settings = fields.iter().filter(|field| ![field::TYPE, "message"].contains(&field.name));
-            Reported::Settings(settings.map(|field| (field.name.to_owned(), field.text())).collect())
-        } else {
-            return;
-        };
-        self.report((callsite.name.clone(), callsite.event_type, reported), 1);
-    }
-
-    fn report(&mut self, key: (String, EventType, Reported), count: u64) {
-        let settings = if let Reported::Settings(settings) = &key.2 { &settings[..] } else { &[] };
-        let size = || {
-            let settings = settings.iter().map(|(name, value)| SETTING + COPIES * (weight(name) + weight(value)));
-            ROW + COPIES * weight(&key.0) + settings.sum::<usize>()
-        };
-        // Names have been copied and are compared, though the record has only their ids.
-        self.shares[1].search((key.0.len() + settings.iter().map(|(name, _)| name.len()).sum::<usize>()) / 64);
-        let has_room =
-            self.reported.contains_key(&key) || (self.reported.len() < MOST_NOTES && self.shares[1].grow(size()));
-        *(if has_room { self.reported.entry(key).or_default() } else { &mut self.unlisted }) += count;
     }
 
     /// Its own rows in the order of their first calls, and then those of other runs.
@@ -314,8 +228,7 @@ impl Breakdown {
     /// Adds another run, which has the same key.
     pub fn merge(&mut self, other: &Breakdown) {
         self.merged.extend(other.sums());
-        self.unlisted += other.unlisted;
-        other.reported.iter().for_each(|(key, &count)| self.report(key.clone(), count));
+        self.notes.merge(&other.notes);
     }
 
     /// The rows that `is_wanted` by their type and tag, from the largest share down. Their shares add up to 1.
@@ -341,15 +254,12 @@ impl Breakdown {
 
     /// Each different status and each different set of settings, in the order of their tags.
     pub fn reported(&self) -> impl Iterator<Item = ReportedCount> {
-        self.reported.iter().map(|(key, &count)| {
-            let (tag, event_type, reported) = key.clone();
-            ReportedCount { tag, event_type, reported, count }
-        })
+        self.notes.all()
     }
 
     /// How many statuses and settings came after there were 4,096 different ones.
     pub fn unlisted(&self) -> u64 {
-        self.unlisted
+        self.notes.unlisted
     }
 }
 

@@ -5,9 +5,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Shared;
 use super::average::Averages;
 use super::buckets::Buckets;
-use super::{Shared, unlikely};
+use crate::os::unlikely;
 use crate::record::{EventId, SectionId};
 
 /// Which series of a row.

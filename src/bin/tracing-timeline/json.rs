@@ -8,6 +8,13 @@ use tracing_timeline::analysis::{Name, Overview};
 use tracing_timeline::record::Group;
 use tracing_timeline::stats::Distribution;
 
+/// For a command that has no third format.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
 /// The keys that say which section an object is about.
 #[derive(Default, Serialize)]
 pub struct Section<'a> {

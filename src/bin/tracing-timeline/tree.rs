@@ -9,6 +9,7 @@ use tracing_timeline::analysis::{Node, Tree};
 use tracing_timeline::stats::{Escaped, Readable, Table};
 
 use crate::input::Input;
+use crate::json::Format;
 use crate::paint::{FAINT, indent, notes, paint, screen};
 use crate::passes::Passes;
 use crate::select::Select;
@@ -46,12 +47,6 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     select: Select,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {

@@ -18,10 +18,10 @@ mod usual;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::os::unlikely;
 use crate::record::{CallId, SectionId};
 use crate::stats::average::{Averages, Weights};
 use crate::stats::sheet::{BySection, Counts, INTERVAL, Row, Sheet, WALL, as_float};
-use crate::stats::unlikely;
 
 /// The one thing that all threads write for each call of a callsite, since its interval runs across threads.
 #[derive(Debug, Default)]

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use tracing_timeline::analysis::{Tail, TailOptions};
 
 use crate::input::Input;
+use crate::json::Format;
 use crate::passes::Passes;
 use crate::select::{Select, percent};
 use crate::{Failure, json};
@@ -37,12 +38,6 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     select: Select,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
