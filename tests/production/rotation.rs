@@ -41,11 +41,13 @@ each_way! {
         let (live, mut paths, _folder) = finish(rig);
         assert!(paths.len() > 4 && paths[0].ends_with(format!("test.000001.{}", way.extension())), "{paths:?}");
 
-        let mut calls = 0;
+        let (mut calls, mut has_ended) = (0, false);
         for (path, is_last) in paths.iter().map(|path| (path, Some(path) == paths.last())) {
-            let (run, ..) = timeline::read(path);
+            let (run, lines, _) = timeline::read(path);
+            // A file can be full between the end of `main` and that of the run.
+            has_ended |= lines.iter().any(|line| line.starts_with("end main"));
             calls += run.replayed.section("call").map_or(0, |call| call.figures.calls());
-            assert!(run.is_complete && (is_last || open_names(&run)[0].starts_with("main step=")));
+            assert!(run.is_complete && open_names(&run).first().is_some_and(|name| name.starts_with("main step=")) != has_ended);
             assert!(is_last || size(std::slice::from_ref(path)).abs_diff(limit) < limit / 8, "{path:?}");
         }
         // In any order, and with one twice.
