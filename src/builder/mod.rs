@@ -265,7 +265,8 @@ impl Builder {
     }
 
     /// Gives `listener` the lines about outputs and options that would go to standard error: a failure, a timeout, a
-    /// full file, a dump, an unknown variable. It is called under no lock, mostly on a thread of ours, where spans and events are not recorded.
+    /// full file, a dump, an unknown variable. It is called under no lock, mostly on a thread of ours, where spans and
+    /// events are not recorded.
     pub fn with_notices(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notifier = Notifier(Some(Arc::new(listener)));
         self
