@@ -39,15 +39,13 @@ impl Health {
         Arc::new(Health { name, notifier, failure: OnceLock::new(), lost: AtomicU64::new(0) })
     }
 
-    /// Takes what a step of the output has come to, and says whether it may go on.
-    #[inline(always)]
-    pub(crate) fn check(&self, outcome: std::thread::Result<io::Result<()>>) -> bool {
+    /// Takes what a step of the output has come to, and tells the user of the first that has failed.
+    pub(crate) fn check(&self, outcome: std::thread::Result<io::Result<()>>) {
         match outcome {
-            Ok(Ok(())) => return true,
+            Ok(Ok(())) => {}
             Ok(Err(error)) => self.fail(error),
             Err(_) => self.fail(io::Error::other("it panicked")),
         }
-        false
     }
 
     #[cold]

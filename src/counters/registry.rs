@@ -32,7 +32,6 @@ struct Registry {
     /// The first id of the two counters of each section's label.
     sections: HashMap<String, usize>,
     warnings: Vec<&'static str>,
-    usage: Usage,
     /// The readings of the run and since the last reset, once it has ended.
     last: Option<[Vec<(CounterId, CounterReading)>; 2]>,
 }
@@ -40,6 +39,8 @@ struct Registry {
 /// Its callers are muted, since it allocates under its lock.
 pub(crate) struct Counters {
     registry: Mutex<Registry>,
+    /// Apart, so that a thread which registers a counter does not wait while the system is asked.
+    usage: Mutex<Usage>,
     /// The stale handles, and what went unrecorded. Relaxed: they guard no data.
     faults: [AtomicU64; 2],
 }
@@ -122,7 +123,7 @@ impl Counters {
         let mut registry = Registry::default();
         built_in::of_recorder().for_each(|counter| registry.push(counter, Cell::Computed));
         sections.iter().for_each(|label| _ = registry.section(label));
-        Counters { registry: Mutex::new(registry), faults: Default::default() }
+        Counters { registry: Mutex::new(registry), usage: Mutex::default(), faults: Default::default() }
     }
 
     /// Adds one to `STALE_HANDLES` or `UNRECORDED`. Any thread may, muted or not.
@@ -170,12 +171,12 @@ impl Counters {
         sections: impl IntoIterator<Item = (usize, Sums)>,
         is_sample: bool,
     ) {
+        let usage = lock(&self.usage).read(is_sample);
         let registry = &mut *lock(&self.registry);
         if registry.last.is_none() {
             registry.entries.iter_mut().for_each(|entry| entry.value = entry.cell.read(entry.value));
             let faults =
                 [STALE_HANDLES, UNRECORDED].into_iter().zip(self.faults.iter().map(|n| n.load(Relaxed).into()));
-            let usage = registry.usage.read(is_sample);
             let own = [(LOST_RECORDS, lost.into())].into_iter().chain([CALLS, BUSY].into_iter().zip(all.numbers()));
             own.chain(faults).chain(usage).for_each(|(id, value)| registry.set(id.0 as usize, value));
         }
