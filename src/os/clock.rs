@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::{native, ticks};
+use super::{native, ticks, unlikely};
 
 /// The source of a recorder's times.
 ///
@@ -105,6 +105,17 @@ impl ManualClock {
     }
 }
 
+/// A reading of the processor's tick counter, which a [`ThreadClock`] turns into a time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticks(u64);
+
+impl Ticks {
+    #[inline]
+    pub(crate) fn now() -> Ticks {
+        Ticks(ticks::read())
+    }
+}
+
 /// One thread's fast view of a [`Clock`].
 #[derive(Debug)]
 pub(crate) struct ThreadClock {
@@ -117,10 +128,17 @@ impl ThreadClock {
     /// Returns the time in nanoseconds, or `None` if that takes a call to the system or the deadline has passed.
     #[inline]
     pub(crate) fn try_now(&self) -> Option<u64> {
+        self.try_time_at(Ticks::now())
+    }
+
+    /// Like [`ThreadClock::try_now`], for ticks that the thread has just read.
+    #[inline]
+    pub(crate) fn try_time_at(&self, ticks: Ticks) -> Option<u64> {
         // The anchor is valid only if the source is the tick counter, so the fast path need not check the source.
-        if let Some(nanos) = self.anchor.nanos_at(ticks::read()) {
+        if let Some(nanos) = self.anchor.nanos_at(ticks.0) {
             return Some(nanos);
         }
+        unlikely();
         match &self.clock.0 {
             Source::Manual(clock) => Some(clock.0.load(SeqCst)),
             Source::Ticks | Source::System => None,

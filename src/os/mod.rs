@@ -26,8 +26,8 @@ mod threads;
 mod ticks;
 mod user;
 
-pub(crate) use clock::ThreadClock;
 pub use clock::{Clock, ManualClock};
+pub(crate) use clock::{ThreadClock, Ticks};
 pub(crate) use descriptors::above_stdio;
 #[cfg(any(feature = "otlp", feature = "prometheus"))]
 pub(crate) use descriptors::with_stdio_occupied;
@@ -36,7 +36,7 @@ pub(crate) use file_lock::LockedFile;
 #[cfg(feature = "prometheus")]
 pub(crate) use file_lock::fork::Registration as ClosedAtFork;
 pub(crate) use files::{FileIdentity, is_named_pipe, is_removed};
-pub(crate) use hints::{prefetch_for_write, unlikely};
+pub(crate) use hints::{prefetch, prefetch_for_write, unlikely};
 pub(crate) use hooks::{ForkHooks, at_exit, at_fork};
 #[cfg(unix)]
 pub(crate) use native::abstract_socket;

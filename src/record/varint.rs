@@ -14,7 +14,8 @@ pub(crate) fn put(out: &mut Vec<u8>, value: u64) {
     if value < 1 << PAYLOAD_BITS {
         out.push(value as u8);
     } else if value < 1 << (2 * PAYLOAD_BITS) {
-        out.extend_from_slice(&[value as u8 | MORE, (value >> PAYLOAD_BITS) as u8]);
+        out.push(value as u8 | MORE);
+        out.push((value >> PAYLOAD_BITS) as u8);
     } else {
         put_long(out, value);
     }

@@ -8,6 +8,7 @@ use super::slot::{CallState, Slot};
 use super::thread_state::{HeldLane, LastAction, NewThread, TakenLane, ThreadState};
 use super::usage::Stretch;
 use super::{Pool, Recorder};
+use crate::os::Ticks;
 use crate::record::{CallId, Parent};
 use crate::stats::StatsDelta;
 
@@ -106,10 +107,10 @@ impl<'a> Action<'a> {
         self.stats.latest = time;
     }
 
-    /// Reads the clock, unless that needs a system call or the clock has stepped back.
+    /// Moves the lane's time to `ticks`, unless that needs a system call or the clock has stepped back.
     #[inline]
-    pub(super) fn try_read_clock(&mut self) -> Option<u64> {
-        let now = self.thread.clock.try_now()?;
+    pub(super) fn try_advance_to(&mut self, ticks: Ticks) -> Option<u64> {
+        let now = self.thread.clock.try_time_at(ticks)?;
         if now < self.thread.time {
             return None;
         }

@@ -19,9 +19,9 @@ const WORD: usize = size_of::<u64>();
 pub(super) const HEADER_LEN: usize = 3 * WORD;
 /// The most that the header's 24 bits can say.
 const MAX_PAYLOAD_LEN: usize = (1 << 24) - 1;
-/// How many bytes ahead of a write we prefetch. The worker's core was the last to read this memory, and a write that has
-/// to fetch it holds up the next lock.
-const PREFETCH_DISTANCE: usize = 512;
+/// How many bytes ahead a thread that writes, and the worker that reads, prefetch. The other's core had this memory last,
+/// and a write that has to fetch it holds up the next lock.
+pub(super) const PREFETCH_DISTANCE: usize = 512;
 
 /// Call ids start at 1 and never reach the maximum, so these values are free.
 const NO_CALL: u64 = 0;

@@ -15,7 +15,8 @@ use super::outcome::LATE_CLOSE;
 use super::slot::{CallState, LockedCall, Slot};
 use super::slots::Claim;
 use super::spans::{KeySource, NewCall};
-use super::thread_state::{Entry, HeldLane, LastAction, PROMPT_ENTRY, ThreadState};
+use super::thread_state::{AnnouncedLane, Entry, HeldLane, LastAction, PROMPT_ENTRY, ThreadState};
+use crate::os::Ticks;
 use crate::record::{CallId, EventId, SectionId};
 use crate::stats::StatsDelta;
 
@@ -40,13 +41,14 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_begin(&self, source: KeySource, new: NewCall<'_>, parent: ParentRef<'_>) -> Option<SpanKey> {
         let mut lane = self.try_hold_lane()?;
+        let ticks = Ticks::now();
         let mut action = Action::new(self, &mut lane);
         let key = match source {
             KeySource::Registry(key) | KeySource::Explicit(key) => key,
             KeySource::Recorder => *action.thread.free_keys.last()?,
         };
         let Claim { slot, mut call } = self.slots.try_claim(key)?;
-        let time = action.try_read_clock()?;
+        let time = action.try_advance_to(ticks)?;
         let parent = match parent {
             ParentRef::None => None,
             ParentRef::Current => action.thread.try_current()?.call,
@@ -79,34 +81,45 @@ impl Recorder {
         if std::thread::panicking() {
             return None;
         }
-        let (mut lane, mut call) = self.try_hold_call(slot, key)?;
+        let announced = self.lanes.announce()?;
+        let ticks = Ticks::now();
+        let (mut lane, mut call) = self.try_hold_call(announced, slot, key)?;
         let mut action = Action::new(self, &mut lane);
-        let time = action.try_read_clock()?;
+        let time = action.try_advance_to(ticks)?;
         let id = slot.id();
+
+        let is_same_lane = call.lane == action.thread.lane;
+        let is_first = !call.times.was_entered;
+        let base = call.base;
 
         if action.thread.last_action == LastAction::created(id).in_batch() {
             // The first entry, right after the creation. It is the call's Begin.
-            if time - call.times.begin > PROMPT_ENTRY || slot.last_mention().is_some() {
+            if !is_same_lane || time - call.times.begin > PROMPT_ENTRY || slot.last_mention().is_some() {
                 return None;
             }
             let verdict = cancellation::judge_begin(&call, action.thread);
             action.try_push_entry(id, key, &mut call, time)?;
             call.cancellation = verdict.cancellation;
             call.times.begin = time;
-            let base = call.base;
             drop(call);
             action.batch.set_last_begin_entered(time);
-            self.count_first_entry(action.thread, action.stats, base, time);
         } else {
-            // A later entry, such as the next poll of a future.
-            if !call.times.was_entered || slot.is_lost() || !action.can_write_at_once(0) {
+            // Any other entry, such as the next poll of a future.
+            let may_be_begin = is_first && action.thread.last_action == LastAction::created(id);
+            let needs_rank = !is_same_lane && time <= call.times.latest;
+            if may_be_begin || needs_rank || slot.is_lost() || !action.can_write_at_once(0) {
                 return None;
             }
             if !cancellation::is_routine_entry(&call, action.thread) {
                 return None;
             }
             action.try_push_entry(id, key, &mut call, time)?;
+            call.lane = action.thread.lane;
+            drop(call);
             action.batch.try_write(Header::new(Kind::ENTER, time, id), &[], &[]);
+        }
+        if is_first {
+            self.count_first_entry(action.thread, action.stats, base, time);
         }
         Some(())
     }
@@ -122,10 +135,12 @@ impl Recorder {
         if std::thread::panicking() {
             return None;
         }
-        let (mut lane, mut call) = self.try_hold_call(slot, key)?;
+        let announced = self.lanes.announce()?;
+        let ticks = Ticks::now();
+        let (mut lane, mut call) = self.try_hold_call(announced, slot, key)?;
         let mut action = Action::new(self, &mut lane);
-        let time = action.try_read_clock()?;
-        if !action.can_write_at_once(0) {
+        let time = action.try_advance_to(ticks)?;
+        if call.lane != action.thread.lane || !action.can_write_at_once(0) {
             return None;
         }
         let id = slot.id();
@@ -141,10 +156,11 @@ impl Recorder {
     /// Closes a call that ends normally, directly after its last exit and inside its parent.
     #[inline(always)]
     pub(super) fn try_close(&self, slot: &Slot, key: SpanKey, recycles_key: bool) -> Option<Closed> {
-        let (mut lane, call) = self.try_hold_call(slot, key)?;
+        let (mut lane, call) = self.try_hold_call(self.lanes.announce()?, slot, key)?;
         let mut action = Action::new(self, &mut lane);
         let end = call.times.latest;
         let is_common = action.thread.last_action == LastAction::exited(slot.id()).in_batch()
+            && call.lane == action.thread.lane
             && slot.last_mention().is_none()
             && !slot.is_in_any_table()
             && !call.shadows
@@ -176,8 +192,9 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_event(&self, event: EventId, fields: &[u8]) -> Option<()> {
         let mut lane = self.try_hold_lane()?;
+        let ticks = Ticks::now();
         let mut action = Action::new(self, &mut lane);
-        let time = action.try_read_clock()?;
+        let time = action.try_advance_to(ticks)?;
         let header = match action.thread.try_current()?.call {
             Some(parent) => Header::new(Kind::EVENT, time, parent.id),
             None => Header::without_call(Kind::EVENT, time),
@@ -199,14 +216,18 @@ impl Recorder {
         self.lanes.try_hold(taken)
     }
 
-    /// As [`Recorder::try_hold_lane`], and locks a call that this lane was the last to use.
+    /// As [`Recorder::try_hold_lane`], and locks a call.
+    ///
+    /// A caller that needs the time reads its [`Ticks`] first, so that the processor overlaps that slow step with the lock.
     #[inline(always)]
-    fn try_hold_call<'a>(&'a self, slot: &'a Slot, key: SpanKey) -> Option<(HeldLane<'a>, LockedCall<'a>)> {
-        let taken = self.lanes.cached()?.try_take()?;
-        let call = slot.try_lock(key)?;
-        let mut lane = self.lanes.try_hold(taken)?;
-        let is_same_lane = call.lane == Action::new(self, &mut lane).thread.lane;
-        is_same_lane.then_some((lane, call))
+    fn try_hold_call<'a>(
+        &'a self,
+        announced: AnnouncedLane<'a>,
+        slot: &'a Slot,
+        key: SpanKey,
+    ) -> Option<(HeldLane<'a>, LockedCall<'a>)> {
+        let (taken, call) = announced.try_take_with(|| slot.try_lock(key))?;
+        Some((self.lanes.try_hold(taken)?, call))
     }
 }
 

@@ -18,14 +18,15 @@
 //! | 3 to 35 | the number of resets |
 //! | 36 to 63 | the number of flips, so that a phase does not repeat |
 //!
-//! This file is generic, and uses only [`sync`](super::sync), so that `tests/loom` can check it on its own.
+//! This file is generic, and uses only [`sync`](super::sync) and the [`LaneLock`], so that `tests/loom` can check it.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, UnsafeCell};
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use super::sync::{AtomicU32, AtomicU64, Mutex, lock, pause};
+use super::lane_lock::{Announcement, LaneGuard, LaneLock};
+use super::sync::{AtomicGuard, AtomicU64, Mutex, lock, wait_until};
 
 const STATS_SIDE: u64 = 1 << 0;
 const BATCH_SIDE: u64 = 1 << 1;
@@ -34,11 +35,6 @@ const ONE_RESET: u64 = 1 << 3;
 const ONE_FLIP: u64 = 1 << 36;
 /// No phase has this value, so a new lane's first action sets its pointers.
 const NO_PHASE: u64 = u64::MAX;
-
-/// The values of `Lane::holder`: nobody, the lane's own thread, or another thread.
-const FREE: u32 = 0;
-const OWNER: u32 = 1;
-const VISITOR: u32 = 2;
 
 /// Gives a value two cache lines of its own, since processors prefetch lines in pairs.
 #[repr(align(128))]
@@ -57,7 +53,7 @@ pub(super) trait Private {
 /// The fields are in the order of their use, so that an action touches few cache lines.
 #[repr(C)]
 pub(super) struct Lane<P, S, B> {
-    holder: AtomicU32,
+    lock: LaneLock,
     /// The phase for which `current_stats` and `current_batch` were set.
     seen_phase: AtomicU64,
     current_stats: Cell<*mut S>,
@@ -92,11 +88,11 @@ pub(super) struct Lanes<P, S, B> {
 struct CachedLane {
     /// The id of the `Lanes` that it belongs to.
     lanes_id: u64,
-    lane: *const (),
+    lane: NonNull<()>,
 }
 
 /// Ids start at 1, so this matches no `Lanes`.
-const NO_LANE: CachedLane = CachedLane { lanes_id: 0, lane: ptr::null() };
+const NO_LANE: CachedLane = CachedLane { lanes_id: 0, lane: NonNull::dangling() };
 
 thread_local! {
     /// It has no destructor, so it can be read even while the thread ends.
@@ -108,22 +104,33 @@ pub(super) fn forget_lane() {
     CACHED_LANE.set(NO_LANE);
 }
 
+/// A lane that its owner is about to take. No other action can begin in it, so the owner may read the clock already.
+pub(super) struct Announced<'a, P, S, B> {
+    lane: &'a Lane<P, S, B>,
+    announcement: Announcement<'a>,
+}
+
+impl<'a, P, S, B> Announced<'a, P, S, B> {
+    /// Takes the lock of `try_lock` and the lane. Returns `None` unless both are free.
+    #[inline(always)]
+    pub(super) fn try_take_with<G: AtomicGuard>(
+        self,
+        try_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<(Taken<'a, P, S, B>, G)> {
+        let (guard, other_guard) = self.announcement.try_lock_with(try_lock)?;
+        Some((Taken { lane: self.lane, _guard: guard }, other_guard))
+    }
+}
+
 /// Exclusive access to a lane, before the phase has been read.
 pub(super) struct Taken<'a, P, S, B> {
     lane: &'a Lane<P, S, B>,
+    _guard: LaneGuard<'a>,
 }
 
 /// Exclusive access to a lane and its current sides, for one action.
 pub(super) struct Held<'a, P, S, B> {
     taken: Taken<'a, P, S, B>,
-}
-
-impl<P, S, B> Drop for Taken<'_, P, S, B> {
-    #[inline]
-    fn drop(&mut self) {
-        // Publishes the action's writes to the next holder, and to a collector that sees the lane free.
-        self.lane.holder.store(FREE, Release);
-    }
 }
 
 impl<P, S, B> Held<'_, P, S, B> {
@@ -138,47 +145,26 @@ impl<P, S, B> Held<'_, P, S, B> {
 }
 
 impl<P, S, B> Lane<P, S, B> {
-    /// Takes the lane for its own thread, if it is free.
+    /// Takes the lane for its owner, if it is free.
     #[inline]
     pub(super) fn try_take(&self) -> Option<Taken<'_, P, S, B>> {
-        // This and the flip are `SeqCst`, so either the action sees the flip or the collector sees the lane taken.
-        self.holder.compare_exchange(FREE, OWNER, SeqCst, Relaxed).ok()?;
-        Some(Taken { lane: self })
+        Some(Taken { lane: self, _guard: self.lock.try_lock()? })
     }
 
-    /// Takes the lane for its own thread, and waits if a visitor has it. Returns `None` if that thread has it already.
+    /// Takes the lane for its owner, and waits if a visitor has it. Returns `None` if the owner has it already.
     #[inline]
     pub(super) fn take(&self) -> Option<Taken<'_, P, S, B>> {
-        if let Some(taken) = self.try_take() {
-            return Some(taken);
-        }
-        if self.wait_and_take(OWNER) { Some(Taken { lane: self }) } else { None }
+        Some(Taken { lane: self, _guard: self.lock.lock()? })
     }
 
     /// Takes the lane for any other thread, and waits until it is free.
     pub(super) fn visit(&self) -> Taken<'_, P, S, B> {
-        self.wait_and_take(VISITOR);
-        Taken { lane: self }
+        Taken { lane: self, _guard: self.lock.visit() }
     }
 
     /// Takes the lane for any other thread, if it is free.
     pub(super) fn try_visit(&self) -> Option<Taken<'_, P, S, B>> {
-        self.holder.compare_exchange(FREE, VISITOR, SeqCst, Relaxed).ok()?;
-        Some(Taken { lane: self })
-    }
-
-    /// Returns `false` if the owner would wait for itself.
-    #[cold]
-    fn wait_and_take(&self, holder: u32) -> bool {
-        let mut attempt = 0u32;
-        loop {
-            match self.holder.compare_exchange(FREE, holder, SeqCst, Relaxed) {
-                Ok(_) => return true,
-                Err(OWNER) if holder == OWNER => return false,
-                Err(_) => pause(attempt),
-            }
-            attempt = attempt.saturating_add(1);
-        }
+        Some(Taken { lane: self, _guard: self.lock.try_visit()? })
     }
 }
 
@@ -204,7 +190,7 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
     pub(super) fn add(&self, make_private: impl FnOnce(usize) -> P, stats: [S; 2]) -> usize {
         let mut count = lock(&self.count);
         let lane = Lane {
-            holder: AtomicU32::new(FREE),
+            lock: LaneLock::default(),
             seen_phase: AtomicU64::new(NO_PHASE),
             current_stats: Cell::new(ptr::null_mut()),
             current_batch: Cell::new(ptr::null_mut()),
@@ -226,9 +212,11 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
     }
 
     /// Makes [`Lanes::cached`] return this lane on the calling thread.
+    ///
+    /// That thread must be the lane's only owner until it has called [`forget_lane`].
     pub(super) fn cache(&self, index: usize) {
         if let Some(lane) = self.get(index) {
-            CACHED_LANE.set(CachedLane { lanes_id: self.id, lane: ptr::from_ref(lane).cast() });
+            CACHED_LANE.set(CachedLane { lanes_id: self.id, lane: NonNull::from(lane).cast() });
         }
     }
 
@@ -240,7 +228,14 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
             return None;
         }
         // SAFETY: only `cache` on this very value stores its id, with a lane that lives as long as `self` and never moves.
-        Some(unsafe { &*cached.lane.cast() })
+        Some(unsafe { cached.lane.cast().as_ref() })
+    }
+
+    /// Begins to take the calling thread's cached lane. Returns `None` if there is none, or if it is seen to be taken.
+    #[inline(always)]
+    pub(super) fn announce(&self) -> Option<Announced<'_, P, S, B>> {
+        let lane = self.cached()?;
+        Some(Announced { lane, announcement: lane.lock.announce()? })
     }
 
     /// Starts an action, unless it would be the lane's first in this phase.
@@ -314,11 +309,7 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
 
     /// Waits until the lane is free, or is in an action that has seen the current phase.
     fn wait_for_old_action(&self, lane: &Lane<P, S, B>) {
-        let mut attempt = 0u32;
-        while lane.holder.load(SeqCst) != FREE && lane.seen_phase.load(SeqCst) != self.phase.0.load(SeqCst) {
-            pause(attempt);
-            attempt = attempt.saturating_add(1);
-        }
+        wait_until(|| lane.lock.is_free() || lane.seen_phase.load(SeqCst) == self.phase.0.load(SeqCst));
     }
 
     /// Refuses every later action. One more collection of each kind then has all that was ever written.

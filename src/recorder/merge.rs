@@ -14,6 +14,7 @@ use std::time::Duration;
 use super::Pool;
 use super::batch::{self, BEGIN_WORDS_LEN, Batch, Chunk, Ending, Header, Item, Kind};
 use super::thread_state::PROMPT_ENTRY;
+use crate::os;
 use crate::record::{
     Allocations, CallId, EventId, Extension, Fields, Record, SectionId, ThreadId, ThreadTime, Timestamp, TraceContext,
 };
@@ -231,6 +232,7 @@ impl Merger {
         let mut rest = &chunk.items()[cursor.offset..];
 
         while let Some(item) = Item::read(rest) {
+            os::prefetch(rest.as_ptr().wrapping_add(batch::PREFETCH_DISTANCE));
             let header = item.header;
             if header.kind == Kind::RANK || header.time > last_time {
                 break;

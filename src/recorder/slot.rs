@@ -10,6 +10,8 @@ use super::cancellation::Cancellation;
 use super::count::Handles;
 use super::key::SpanKey;
 use super::outcome::CallStatus;
+use super::sync::AtomicGuard;
+use crate::os;
 use crate::record::{CallId, SectionId};
 use crate::stats::Call;
 
@@ -70,6 +72,8 @@ impl Default for CallState {
 /// A slot's lock. Two threads meet at it only if they use the same span at the same moment.
 pub(super) type LockedCall<'a> = SpinMutexGuard<'a, CallState, Yield>;
 
+impl AtomicGuard for LockedCall<'_> {}
+
 /// The place of one open call in the table, or a free place.
 ///
 /// The atomics can be read without the lock. They are written under the lock, or by threads to which the program has
@@ -110,6 +114,12 @@ pub(super) struct SavedCall {
 }
 
 impl Slot {
+    /// Starts to load the slot's second cache line. Otherwise that miss could not begin until the lock is taken.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        os::prefetch(std::ptr::from_ref(self).cast::<u8>().wrapping_add(size_of::<Slot>() / 2));
+    }
+
     /// Returns `None` if the slot is free.
     #[inline]
     pub(crate) fn key(&self) -> Option<SpanKey> {

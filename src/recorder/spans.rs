@@ -180,7 +180,7 @@ impl Recorder {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     pub(super) fn close_general(&self, slot: &Slot, key: SpanKey, recycles_key: bool) -> Option<SpanKey> {
         // A span whose guard was forgotten closes while it is still entered.
         while self.exit_on_any_thread(slot, key, ExitCause::FORCED) {}

@@ -3,6 +3,8 @@
 
 #[path = "../../src/recorder/count.rs"]
 mod count;
+#[path = "../../src/recorder/lane_lock.rs"]
+mod lane_lock;
 #[path = "../../src/recorder/lanes.rs"]
 mod lanes;
 mod sync;
@@ -64,6 +66,25 @@ fn act(lanes: &Lanes, index: usize, amount: u64) -> u64 {
     })
 }
 
+/// Stands for the lock of a slot, which is always free here.
+struct SlotLock;
+
+impl sync::AtomicGuard for SlotLock {}
+
+/// As `act`, but it first tries to take the lane together with a slot, as an entry, an exit or a close does.
+fn act_with_slot(lanes: &Lanes, index: usize, amount: u64) -> u64 {
+    // Loom's threads share the real thread's cache, but do not switch before the next step has read it.
+    lanes.cache(index);
+    let taken = lanes.announce().and_then(|announced| announced.try_take_with(|| Some(SlotLock)));
+    let held = taken.and_then(|(taken, _)| lanes.try_hold(taken));
+    let Some(mut held) = held else { return act(lanes, index, amount) };
+    let (private, delta, batch) = held.parts();
+    for part in [private, delta, batch] {
+        part.add(amount);
+    }
+    amount
+}
+
 fn stats(lanes: &Lanes) -> u64 {
     let mut sum = 0;
     lanes.collect_stats(false, |_, delta| sum += delta.0.take());
@@ -122,6 +143,37 @@ fn a_visitor_and_the_owner_take_turns() {
         lanes.hold(lanes.get(0).unwrap().visit()).unwrap().parts().1.add(2);
         assert_eq!((owner.join().unwrap(), stats(&lanes)), (1, 3));
     });
+}
+
+#[test]
+fn a_slots_lock_is_fence_enough_for_a_collector() {
+    model(4, || {
+        let lanes = with_lanes(1);
+        let before = act(&lanes, 0, 1);
+        let theirs = lanes.clone();
+        let writer = spawn(move || act_with_slot(&theirs, 0, 2));
+        let during = stats(&lanes);
+        assert_eq!((before + writer.join().unwrap(), during + stats(&lanes)), (3, 3));
+    });
+}
+
+#[test]
+fn a_slots_lock_is_fence_enough_for_visitors() {
+    for waits in [true, false] {
+        model(3, move || {
+            let lanes = with_lanes(1);
+            let before = act(&lanes, 0, 1);
+            let theirs = lanes.clone();
+            let owner = spawn(move || act_with_slot(&theirs, 0, 2));
+            let lane = lanes.get(0).unwrap();
+            let taken = if waits { Some(lane.visit()) } else { lane.try_visit() };
+            let visited = taken.map_or(0, |taken| {
+                lanes.hold(taken).unwrap().parts().1.add(4);
+                4
+            });
+            assert_eq!(before + owner.join().unwrap() + visited, stats(&lanes));
+        });
+    }
 }
 
 #[test]

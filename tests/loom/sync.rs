@@ -9,8 +9,17 @@ pub fn lock<T>(mutex: &Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap()
 }
 
-pub fn pause(_: u32) {
-    loom::thread::yield_now();
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    while !is_done() {
+        loom::thread::yield_now();
+    }
+}
+
+pub trait AtomicGuard {}
+
+/// The fence follows the lock, as it does on every processor but x86, where the lock is the fence.
+pub fn fence_by_locking<G: AtomicGuard>(try_lock: impl FnOnce() -> Option<G>) -> Option<G> {
+    try_lock().inspect(|_| fence(SeqCst))
 }
 
 /// Loom takes a `SeqCst` access for `AcqRel`, but models `SeqCst` fences. So a `SeqCst` write leaves a fence owing, and
@@ -35,6 +44,12 @@ macro_rules! atomic {
                     fence(SeqCst);
                 }
                 self.0.load(order)
+            }
+
+            pub fn swap(&self, new: $number, order: Ordering) -> $number {
+                let old = self.0.swap(new, order);
+                owes_fence(order == SeqCst);
+                old
             }
 
             pub fn compare_exchange(
@@ -67,5 +82,6 @@ macro_rules! atomic {
     };
 }
 
+atomic!(AtomicBool, bool);
 atomic!(AtomicU32, u32);
 atomic!(AtomicU64, u64);

@@ -19,7 +19,7 @@ pub(super) fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
     take(bytes)?.try_into().ok()
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn put_delta(out: &mut Vec<u8>, value: u64, from: u64) {
     put(out, zigzag(value.wrapping_sub(from) as i64));
 }

@@ -326,7 +326,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Where the kind of record is known and has no attachments, this compiles to nothing.
-    #[inline]
+    #[inline(always)]
     fn put_attachments(&mut self, record: &Record<'_>) {
         if Attachment::any_in(record) {
             self.put_all_attachments(*record);

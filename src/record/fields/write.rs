@@ -173,25 +173,31 @@ impl<'a> FieldWriter<'a> {
     }
 
     /// Fills in the field's length, and marks it as cut if `is_cut` is set or some text has not fitted.
-    #[inline]
+    // A call would copy the writer just after its last change, and the processor stalls on such a copy.
+    #[inline(always)]
     pub(crate) fn finish(self, is_cut: bool) {
         let length_position = self.start - 1;
         let type_position = self.start - 2;
         if is_cut || self.is_cut {
             self.out[type_position] |= CUT;
         }
-        let end = self.out.len();
-        let len = end - self.start;
+        let len = self.out.len() - self.start;
         if len < LONG_VARINT as usize {
             self.out[length_position] = len as u8;
-            return;
+        } else {
+            put_long_length(self.out, self.start);
         }
-        // The length needs more than the one byte that was reserved. Append it, and move it in front of the text.
-        varint::put(self.out, len as u64);
-        let width = self.out.len() - end;
-        self.out[self.start..].rotate_right(width);
-        self.out.remove(length_position);
     }
+}
+
+/// Fills in the length of the text from `start` on, which needs more than the one byte that was reserved before it.
+#[inline(never)]
+fn put_long_length(out: &mut Vec<u8>, start: usize) {
+    let end = out.len();
+    varint::put(out, (end - start) as u64);
+    let width = out.len() - end;
+    out[start..].rotate_right(width);
+    out.remove(start - 1);
 }
 
 impl fmt::Write for FieldWriter<'_> {
