@@ -7,10 +7,11 @@ use std::sync::MutexGuard;
 use std::time::Instant;
 
 use super::Recorder;
+use super::sync::wait_until;
 use crate::host::muted;
 use crate::os::lock;
 use crate::record::{Measured, SectionId, Statistics, Timestamp};
-use crate::stats::{CopyBuckets, Snapshot, Totals};
+use crate::stats::{CopyBuckets, LoggedStarts, Snapshot, Totals};
 use crate::stream::Catalog;
 
 /// The statistics that have been collected from the threads so far.
@@ -22,6 +23,7 @@ pub(super) struct Collector {
     pub(super) section_counters: HashMap<SectionId, Option<usize>>,
     /// The earliest time at which a sample of the counters may collect again.
     pub(super) next_sample: Instant,
+    logged_starts: LoggedStarts,
     /// The time of the last reset, or else the start of the run.
     last_reset: Timestamp,
     /// Whether the run has ended. From then on, time stands still for spans that are still entered.
@@ -29,7 +31,7 @@ pub(super) struct Collector {
 }
 
 impl Collector {
-    pub(super) fn new(start: Timestamp, measured: Measured) -> Collector {
+    pub(super) fn new(start: Timestamp, measured: Measured, gamma: f64) -> Collector {
         let mut totals = Totals::default();
         totals.set_measured(measured);
         Collector {
@@ -37,6 +39,7 @@ impl Collector {
             catalog: Catalog::default(),
             section_counters: HashMap::new(),
             next_sample: Instant::now(),
+            logged_starts: LoggedStarts::new(gamma),
             last_reset: start,
             has_finished: false,
         }
@@ -79,6 +82,12 @@ impl Recorder {
         if collector.has_finished {
             return;
         }
+        // This comes before the lanes. If a thread empties the logs instead, its action is then part of this collection.
+        for (base, starts) in self.declarations.all_starts() {
+            wait_until(|| collector.logged_starts.try_empty(base, starts));
+        }
+        collector.logged_starts.add_to(&mut collector.totals);
+
         // The clock is read first. A span that is exited while this waits for other threads must not run on meanwhile.
         collector.totals.advance(self.clock.now());
         let side = self.lanes.collect_stats(is_reset, |lane, delta| collector.totals.collect(lane, delta));
@@ -106,6 +115,7 @@ impl Recorder {
         muted(|| {
             let mut collector = self.collect(true);
             collector.totals.reset();
+            collector.logged_starts.reset();
             self.counters.reset();
             collector.last_reset = collector.totals.now();
         });
@@ -127,6 +137,8 @@ impl Recorder {
         muted(|| self.finish_usage());
         self.lanes.close();
         muted(|| {
+            // The first collection waits for the last actions, and the second finds the starts that they have logged.
+            self.collect_into(&mut lock(&self.collector), false);
             let mut collector = self.collect(false);
             let mut horizon = lock(&self.horizon);
             // The run must not end before a time that the worker has already written.

@@ -70,6 +70,10 @@ impl Declarations {
         self.sections.get(base.0 as usize).map(|declared| declared.starts.clone()).unwrap_or_default()
     }
 
+    pub(super) fn all_starts(&self) -> impl Iterator<Item = (SectionId, &Arc<LastStart>)> {
+        self.sections.iter().map(|(index, declared)| (SectionId(index as u32), &declared.starts))
+    }
+
     /// Appends the new declarations to a copy.
     pub(super) fn update(&self, copy: &mut Catalog, field_names: Option<&mut Vec<Arc<str>>>) {
         let known_names = lock(&self.field_names);

@@ -171,7 +171,7 @@ impl Recorder {
             has_timeline: AtomicBool::new(pool.as_ref().is_some_and(|pool| !pool.is_on_demand())),
             runtime_watched: OnceLock::new(),
             pool,
-            collector: Mutex::new(collector::Collector::new(start, measured)),
+            collector: Mutex::new(collector::Collector::new(start, measured, gamma)),
             horizon: Mutex::new(collector::Horizon::new(start)),
             shared: SharedHistograms::pair(statistics_budget),
             spare_keys: SegQueue::new(),

@@ -28,7 +28,7 @@ mod totals;
 pub(crate) mod warnings;
 
 pub use breakdown::{Breakdown, BreakdownKey, BreakdownRow};
-pub(crate) use calls::{Call, Frame, LastStart, ThreadTimes};
+pub(crate) use calls::{Call, Frame, LastStart, LoggedStarts, ThreadTimes};
 pub use counters::CounterStats;
 pub(crate) use delta::StatsDelta;
 #[cfg(feature = "analysis")]

@@ -15,6 +15,7 @@ mod groups;
 mod handles;
 mod harm;
 mod interruptions;
+mod intervals;
 mod loss;
 mod model;
 mod numbers;

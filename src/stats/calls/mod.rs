@@ -4,19 +4,23 @@
 //! `stream/walker/times.rs`.
 //!
 //! - [`frames`] handles entries and exits, which give busy and self time.
-//! - [`samples`] handles begins and ends, which give counts, wall time, idle time and intervals.
+//! - [`samples`] handles begins and ends, which give counts, wall time and idle time.
+//! - [`intervals`] handles first entries.
 //!
 //! Most steps come in two versions. The `try_` version is a fast path for the common case. It returns `None` and changes
 //! nothing if it would have to allocate, search or contend with another thread. The other version handles every case.
 
 pub(super) mod frames;
+mod intervals;
+mod last_start;
 pub(super) mod samples;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 pub(crate) use frames::Frame;
-pub(crate) use samples::LastStart;
+pub(crate) use intervals::LoggedStarts;
+pub(crate) use last_start::LastStart;
 use samples::ThreadSamples;
 
 use super::average::Weights;
@@ -130,10 +134,10 @@ impl<T: Copy> ThreadTimes<T> {
         delta: &mut StatsDelta,
         base: SectionId,
         time: u64,
-        last_start: impl FnOnce() -> Arc<LastStart>,
+        last_start: impl Fn() -> Arc<LastStart>,
     ) {
         if !self.has_fast_paths || self.samples.try_start(delta, &self.weights, base, time).is_none() {
-            self.samples.start(delta, &self.weights, base, time, last_start);
+            self.samples.start_or_log(delta, &self.weights, base, time, last_start);
         }
     }
 

@@ -1,43 +1,28 @@
-//! Counts calls as they begin and end, and takes the samples of wall time and of intervals.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//! Counts calls as they begin and end, and takes the samples of wall time.
 
 use super::Call;
+use super::intervals::ThreadStarts;
 use crate::record::{SectionId, Usage};
 use crate::stats::average::{Averages, Weights};
 use crate::stats::by_section::BySection;
-use crate::stats::delta::{Counts, StartTime, StatsDelta};
+use crate::stats::delta::{Counts, StatsDelta};
 use crate::stats::series::{PerSeries, SeriesKind, as_float};
-
-/// The time at which a call of one callsite was last entered for the first time, on any thread.
-///
-/// Intervals run across threads, so this is the only state that all threads write for every call. The alignment keeps
-/// other data out of its cache lines. Accesses are relaxed, since neither field guards other data.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub(crate) struct LastStart {
-    /// The bits of a [`StartTime`].
-    time: AtomicU64,
-    /// The number of resets before that time.
-    resets: AtomicU64,
-}
 
 /// One thread's state for one section.
 #[derive(Debug, Default)]
-struct SectionState {
-    averages: PerSeries<Averages>,
-    last_start: Option<Arc<LastStart>>,
-    /// The value that this thread last left in `last_start`. A reset clears it.
-    expected_start: StartTime,
+pub(super) struct SectionState {
+    pub(super) averages: PerSeries<Averages>,
+    pub(super) starts: ThreadStarts,
 }
 
 /// One thread's state for taking samples. The results go into a [`StatsDelta`].
 #[derive(Debug, Default)]
 pub(in crate::stats) struct ThreadSamples {
-    sections: BySection<SectionState>,
+    pub(super) sections: BySection<SectionState>,
     /// The number of resets that this thread knows of.
-    resets: u64,
+    pub(super) resets: u64,
+    /// A reusable buffer for the starts that are taken out of a busy callsite's logs.
+    pub(super) logged_starts: Vec<u64>,
 }
 
 impl ThreadSamples {
@@ -53,71 +38,6 @@ impl ThreadSamples {
     pub(super) fn try_begin(&self, delta: &mut StatsDelta, section: SectionId, time: u64) -> Option<Call> {
         delta.rows.existing(section)?.counts.open_call();
         Some(Call { resets: self.resets as u16, ..Call::new(section, time) })
-    }
-
-    /// The fast path of [`start`](Self::start), for when this thread also made the callsite's previous start.
-    #[inline(always)]
-    pub(in crate::stats) fn try_start(
-        &mut self,
-        delta: &mut StatsDelta,
-        weights: &Weights,
-        base: SectionId,
-        time: u64,
-    ) -> Option<()> {
-        let state = self.sections.existing(base)?;
-        let row = delta.rows.existing(base)?;
-        let shared = state.last_start.as_deref()?;
-
-        // Guess the previous value instead of loading it. Under contention, a load would fetch the cache line once to
-        // read it and again to write it.
-        let previous = state.expected_start;
-        let start = StartTime::new(time);
-        let interval = previous.interval_until(start)?;
-        let slot = row.series.interval.slot_for(interval)?;
-        shared.time.compare_exchange(previous.bits, start.bits, Relaxed, Relaxed).ok()?;
-
-        row.counts.last_start = start;
-        state.expected_start = start;
-        slot.count(state.averages.interval.add(as_float(interval), weights));
-        Some(())
-    }
-
-    /// Counts the interval that a call's first entry ends. `base` is the section of the call's callsite.
-    #[cold]
-    #[inline(never)]
-    pub(in crate::stats) fn start(
-        &mut self,
-        delta: &mut StatsDelta,
-        weights: &Weights,
-        base: SectionId,
-        time: u64,
-        last_start: impl FnOnce() -> Arc<LastStart>,
-    ) {
-        let state = self.sections.get(base);
-        let shared = state.last_start.get_or_insert_with(last_start);
-
-        // Taking the maximum makes the intervals add up to the last start minus the first, in whatever order racing
-        // threads arrive.
-        let previous = StartTime { bits: shared.time.fetch_max(StartTime::new(time).bits, Relaxed) };
-        let start = previous.max(StartTime::new(time));
-        let is_first_since_reset =
-            shared.resets.load(Relaxed) < self.resets && shared.resets.fetch_max(self.resets, Relaxed) < self.resets;
-
-        let row = delta.rows.get(base);
-        row.counts.last_start = start;
-        state.expected_start = start;
-
-        // The first call of a callsite has no interval.
-        let Some(interval) = previous.interval_until(start) else { return };
-        let averages = state.averages.interval.add(as_float(interval), weights);
-        if is_first_since_reset {
-            // The interval began before the reset, so it counts only for the whole run.
-            state.averages.interval.reset();
-            row.series.interval.averages = state.averages.interval;
-            delta.intervals_across_reset.push((base, interval));
-        } else {
-            delta.sample(base, SeriesKind::Interval, interval, averages);
-        }
     }
 
     /// The fast path of [`end`](Self::end), for a call that ends in the section that it began in.
@@ -176,7 +96,7 @@ impl ThreadSamples {
         for (_, state) in self.sections.iter_mut() {
             state.averages.wall.reset();
             state.averages.interval.reset();
-            state.expected_start = StartTime::default();
+            state.starts.reset();
         }
     }
 

@@ -1,0 +1,264 @@
+//! The state through which all threads measure the intervals of one callsite.
+//!
+//! An interval runs from one *start*, which is a call's first entry, to the next start on any thread. Normally each
+//! start replaces the time of the last in one shared word. That word's cache line would limit a callsite to a few million
+//! starts a second, however many cores there are.
+//!
+//! So a callsite that threads race for becomes *busy*. Each thread then only appends its starts to a [`StartLog`] of its
+//! own. When a log is half full, its thread takes the starts out of all logs, and counts their intervals in order. A
+//! snapshot does the same first.
+//!
+//! ```text
+//! log of thread 1    10      30  40
+//! log of thread 2        25          45       taken together: 10 25 30 40 45
+//! ```
+//!
+//! No thread ever waits here. Each start is taken once, and the word only moves forward, so the number and the sum of the
+//! intervals are exact. A start that arrives after a later one has been counted gets an interval of zero.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use once_cell::race::OnceBox;
+
+use crate::os;
+use crate::stats::delta::StartTime;
+
+const LOG_LEN: u64 = 128;
+/// A write prefetches the entry that is this many ahead, since another core was the last to read it.
+const PREFETCH_DISTANCE: u64 = 16;
+/// A callsite becomes busy when this many starts of one thread follow another thread's, within [`BUSY_WITHIN`]
+/// nanoseconds.
+const BUSY_STARTS: u32 = 256;
+const BUSY_WITHIN: u64 = 2_000_000;
+/// It stops being busy when the mean interval of the logged starts is longer than this many nanoseconds.
+const QUIET_INTERVAL: u64 = 20_000;
+
+/// The latest start of one callsite that has been counted, and the starts that are still in logs.
+///
+/// The alignment keeps other data out of its cache lines.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(crate) struct LastStart {
+    /// The bits of a [`StartTime`].
+    time: AtomicU64,
+    /// The number of resets before that time.
+    resets: AtomicU64,
+    is_busy: AtomicBool,
+    /// Whether a thread is emptying the logs. It keeps others from splitting the same starts with it, and guards no data.
+    is_being_emptied: AtomicBool,
+    /// One for each lane that has made a start while the callsite was busy.
+    logs: OnceBox<boxcar::Vec<Arc<StartLog>>>,
+}
+
+impl LastStart {
+    pub(super) fn get(&self) -> StartTime {
+        StartTime { bits: self.time.load(Relaxed) }
+    }
+
+    /// Replaces the latest start, if it is `expected`.
+    #[inline]
+    pub(super) fn try_replace(&self, expected: StartTime, start: StartTime) -> Option<()> {
+        self.time.compare_exchange(expected.bits, start.bits, Relaxed, Relaxed).ok()?;
+        Some(())
+    }
+
+    /// Moves the latest start forward to `start`, and returns the one before.
+    ///
+    /// A thread that comes here after another has made the callsite busy also sees that it is.
+    pub(super) fn advance(&self, start: StartTime) -> StartTime {
+        StartTime { bits: self.time.fetch_max(start.bits, AcqRel) }
+    }
+
+    /// Returns `true` to the first caller that knows of this many resets.
+    pub(super) fn is_first_since_reset(&self, resets: u64) -> bool {
+        self.resets.load(Relaxed) < resets && self.resets.fetch_max(resets, Relaxed) < resets
+    }
+
+    #[inline]
+    pub(super) fn is_busy(&self) -> bool {
+        self.is_busy.load(Relaxed)
+    }
+
+    pub(super) fn set_busy(&self) {
+        self.is_busy.store(true, Relaxed);
+    }
+
+    pub(super) fn has_logs(&self) -> bool {
+        self.logs.get().is_some()
+    }
+
+    #[cold]
+    pub(super) fn add_log(&self) -> Arc<StartLog> {
+        let log = Arc::new(StartLog::new());
+        self.logs.get_or_init(Box::default).push(log.clone());
+        log
+    }
+
+    /// As [`LastStart::take_logged`], but returns `None` if another thread is doing that now.
+    pub(super) fn try_take_logged(&self, until: u64, starts: &mut Vec<u64>) -> Option<StartTime> {
+        // Reading first keeps the cache line shared while the flag is set.
+        if self.is_being_emptied.load(Relaxed) || self.is_being_emptied.swap(true, Acquire) {
+            return None;
+        }
+        let previous = self.take_logged(until, starts);
+        self.is_being_emptied.store(false, Release);
+        Some(previous)
+    }
+
+    /// Fills `starts` with the logged starts up to the time `until`, in no order. Returns the start before them.
+    pub(super) fn take_logged(&self, until: u64, starts: &mut Vec<u64>) -> StartTime {
+        starts.clear();
+        if let Some(logs) = self.logs.get() {
+            for (_, log) in logs.iter() {
+                log.take(until, starts);
+            }
+        }
+        let Some(&latest) = starts.iter().max() else { return StartTime::default() };
+        let previous = self.advance(StartTime::new(latest));
+        let elapsed = previous.interval_until(StartTime::new(latest)).unwrap_or(0);
+        if elapsed > QUIET_INTERVAL * starts.len() as u64 {
+            self.is_busy.store(false, Relaxed);
+        }
+        previous
+    }
+}
+
+/// Finds out whether one thread's starts of a callsite are contended often enough to make it busy.
+#[derive(Debug, Default)]
+pub(super) struct Contention {
+    count: u32,
+    since: u64,
+}
+
+impl Contention {
+    /// Counts a contended start at `time`. Returns `true` if the callsite should become busy.
+    pub(super) fn count(&mut self, time: u64) -> bool {
+        if time.saturating_sub(self.since) > BUSY_WITHIN {
+            *self = Contention { count: 0, since: time };
+        }
+        self.count += 1;
+        if self.count < BUSY_STARTS {
+            return false;
+        }
+        self.count = 0;
+        true
+    }
+}
+
+/// How full a log is after a start has been appended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fill {
+    Low,
+    /// The starts should be taken out, unless another thread is doing that.
+    High,
+    /// They must be taken out before the next one is appended.
+    Full,
+}
+
+/// A ring of start times in rising order. One thread appends to it, and any thread can take from it.
+#[derive(Debug)]
+#[repr(align(128))]
+pub(super) struct StartLog {
+    /// How many starts have ever been appended, and how many taken.
+    appended: AtomicU64,
+    taken: AtomicU64,
+    times: [AtomicU64; LOG_LEN as usize],
+}
+
+impl StartLog {
+    fn new() -> StartLog {
+        StartLog { appended: AtomicU64::new(0), taken: AtomicU64::new(0), times: [const { AtomicU64::new(0) }; _] }
+    }
+
+    #[inline]
+    fn entry(&self, number: u64) -> &AtomicU64 {
+        &self.times[(number % LOG_LEN) as usize]
+    }
+
+    #[inline]
+    pub(super) fn append(&self, time: u64) -> Fill {
+        let number = self.appended.load(Relaxed);
+        os::prefetch_for_write(self.entry(number + PREFETCH_DISTANCE).as_ptr().cast());
+        self.entry(number).store(time, Relaxed);
+        self.appended.store(number + 1, Release);
+        // `Acquire` orders the reads of the taken entries before the writes that reuse them.
+        match number + 1 - self.taken.load(Acquire) {
+            LOG_LEN.. => Fill::Full,
+            len if len >= LOG_LEN / 2 => Fill::High,
+            _ => Fill::Low,
+        }
+    }
+
+    /// Moves the starts up to the time `until` to the end of `starts`.
+    fn take(&self, until: u64, starts: &mut Vec<u64>) {
+        let len_before = starts.len();
+        loop {
+            let first = self.taken.load(Acquire);
+            let end = self.appended.load(Acquire).min(first + LOG_LEN);
+            let times = (first..end).map(|number| self.entry(number).load(Relaxed));
+            starts.extend(times);
+            let count = starts[len_before..].partition_point(|&time| time <= until);
+            starts.truncate(len_before + count);
+            // If another thread has taken any meanwhile, the copies may be of entries that were overwritten.
+            if first == end || self.taken.compare_exchange(first, first + count as u64, AcqRel, Relaxed).is_ok() {
+                return;
+            }
+            starts.truncate(len_before);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn racing_threads_take_each_start_once() {
+        const THREADS: u64 = 4;
+        const STARTS: u64 = 50_000;
+        let shared = LastStart::default();
+        let append_and_take = |thread: u64| {
+            let log = shared.add_log();
+            let mut starts = Vec::new();
+            let mut taken = Vec::new();
+            for time in (0..STARTS).map(|number| number * THREADS + thread) {
+                if log.append(time) == Fill::Full {
+                    shared.take_logged(time, &mut starts);
+                    taken.append(&mut starts);
+                }
+            }
+            taken
+        };
+        let mut taken: Vec<u64> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..THREADS).map(|thread| scope.spawn(move || append_and_take(thread))).collect();
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        });
+        let mut rest = Vec::new();
+        shared.take_logged(u64::MAX, &mut rest);
+        taken.append(&mut rest);
+        taken.sort_unstable();
+        assert!(taken.into_iter().eq(0..THREADS * STARTS));
+    }
+
+    #[test]
+    fn only_a_high_rate_makes_a_callsite_busy_and_a_low_one_ends_that() {
+        let becomes_busy = |interval: u64| {
+            let mut contention = Contention::default();
+            (0..10_000).any(|number| contention.count(number * interval))
+        };
+        assert!(becomes_busy(7_000));
+        assert!(!becomes_busy(8_000));
+
+        let shared = LastStart::default();
+        shared.advance(StartTime::new(0));
+        shared.set_busy();
+        let log = shared.add_log();
+        for (time, stays_busy) in [(20_000, true), (40_001, false)] {
+            log.append(time);
+            shared.take_logged(time, &mut Vec::new());
+            assert_eq!(shared.is_busy(), stays_busy);
+        }
+    }
+}
