@@ -11,7 +11,7 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use super::key::{SHARDS, SpanKey};
@@ -23,16 +23,15 @@ const FIRST_LEVEL_LEN: usize = 64;
 const MAX_LEVELS: usize = 12;
 /// A shard gets a new level when one in this many slots of its newest level has needed a chained slot.
 const SLOTS_PER_CHAINED: usize = 8;
+/// The low bits of a pointer to a level, which are free because slots are aligned.
+const TAG_MASK: usize = 0b11_1111;
 
-/// The address and the length of a shard's newest level.
+/// A pointer to the newest level of a shard, or null if it has none.
 ///
-/// A reader can get the address of one level with the mask of an older one. That is safe, since levels only grow.
+/// The pointer's tag holds the number of leading zeros of the level's index mask, so one load gives both the address and
+/// the length. With two loads, a lookup could pair one level's address with another's length.
 #[derive(Default)]
-struct NewestLevel {
-    /// The number of slots minus one, or zero if the shard has no level.
-    index_mask: AtomicUsize,
-    first_slot: AtomicPtr<Slot>,
-}
+struct NewestLevel(AtomicPtr<Slot>);
 
 /// A key's home slot in the newest level.
 struct Home<'a> {
@@ -43,22 +42,21 @@ struct Home<'a> {
 impl NewestLevel {
     #[inline]
     fn home(&self, key: SpanKey) -> Option<Home<'_>> {
-        // Both pair with the `Release` in `set`, so the address is no older than the mask, and its slots are initialised.
-        let index_mask = self.index_mask.load(Acquire);
-        if index_mask == 0 {
-            return None;
-        }
-        let first_slot = self.first_slot.load(Acquire);
-        // SAFETY: the level has at least `index_mask + 1` slots. It lives as long as the `Slots` that owns this pointer,
-        // and is only ever borrowed as shared.
-        let slot = unsafe { NonNull::new_unchecked(first_slot).add(key.get() as usize & index_mask).as_ref() };
+        // Pairs with the `Release` in `set`, so that the level's slots are initialised.
+        let tagged = NonNull::new(self.0.load(Acquire))?.as_ptr();
+        let index_mask = usize::MAX >> (tagged.addr() & TAG_MASK);
+        let first_slot = tagged.map_addr(|address| address & !TAG_MASK);
+        // SAFETY: the level has `index_mask + 1` slots. It lives as long as the `Slots` that owns this pointer, and is
+        // only ever borrowed as shared.
+        let slot = unsafe { &*first_slot.add(key.get() as usize & index_mask) };
         Some(Home { slot, is_only_level: index_mask < FIRST_LEVEL_LEN })
     }
 
-    /// `level` must belong to the same `Slots`. Its length must be a power of two, and more than that of the last.
+    /// `level` must belong to the same `Slots`, and its length must be a power of two.
     fn set(&self, level: &[Slot]) {
-        self.first_slot.store(level.as_ptr().cast_mut(), Release);
-        self.index_mask.store(level.len() - 1, Release);
+        let tag = (level.len() - 1).leading_zeros() as usize;
+        let tagged = level.as_ptr().cast_mut().map_addr(|address| address | tag);
+        self.0.store(tagged, Release);
     }
 }
 
@@ -175,8 +173,9 @@ impl Slots {
             return claim;
         }
         loop {
-            if let Some(level) = self.shards[key.shard()].levels().next_back()
-                && let Some(claim) = chain(level, key).find_map(Claim::of)
+            // A level is used only once it is the newest, or else `find` could take an older one for the only one.
+            if let Some(home) = self.newest[key.shard()].home(key)
+                && let Some(claim) = chain_from(home.slot).find_map(Claim::of)
             {
                 return claim;
             }
