@@ -86,6 +86,20 @@ impl Recorder {
         let mut held = self.lanes.hold(lane)?;
         Some(work(&mut Action::new(self, &mut held)))
     }
+
+    /// As [`Recorder::act`], with the call of `key` locked. Also returns `None` if that call has ended.
+    #[inline]
+    pub(super) fn act_on_call<R>(
+        &self,
+        lane: TakenLane<'_>,
+        slot: &Slot,
+        key: SpanKey,
+        work: impl FnOnce(&mut Action<'_>, &mut CallState) -> R,
+    ) -> Option<R> {
+        let mut call = slot.lock(key)?;
+        // The closure owns the slot's lock, and so releases it before the lane.
+        self.act(lane, move |action| work(action, &mut call))
+    }
 }
 
 impl<'a> Action<'a> {

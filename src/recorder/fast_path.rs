@@ -1,4 +1,4 @@
-//! The common case of each action, with no allocation, no search and no wait.
+//! The common case of each action, with no wait.
 //!
 //! Each function first checks that the case is common. If it is not, the function returns `None` and has changed nothing
 //! that matters, and the caller takes the general path in [`spans`](super::spans) or [`events`](super::events). The two
@@ -226,8 +226,7 @@ impl Recorder {
         slot: &'a Slot,
         key: SpanKey,
     ) -> Option<(HeldLane<'a>, LockedCall<'a>)> {
-        let (taken, call) = announced.try_take_with(|| slot.try_lock(key))?;
-        Some((self.lanes.try_hold(taken)?, call))
+        self.lanes.try_hold_with(announced, || slot.try_lock(key))
     }
 }
 

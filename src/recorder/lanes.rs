@@ -104,22 +104,10 @@ pub(super) fn forget_lane() {
     CACHED_LANE.set(NO_LANE);
 }
 
-/// A lane that its owner is about to take. No other action can begin in it, so the owner may read the clock already.
+/// A lane that its owner is about to take. Collectors and visitors wait for it from here on, or it gives way.
 pub(super) struct Announced<'a, P, S, B> {
     lane: &'a Lane<P, S, B>,
     announcement: Announcement<'a>,
-}
-
-impl<'a, P, S, B> Announced<'a, P, S, B> {
-    /// Takes the lock of `try_lock` and the lane. Returns `None` unless both are free.
-    #[inline(always)]
-    pub(super) fn try_take_with<G: AtomicGuard>(
-        self,
-        try_lock: impl FnOnce() -> Option<G>,
-    ) -> Option<(Taken<'a, P, S, B>, G)> {
-        let (guard, other_guard) = self.announcement.try_lock_with(try_lock)?;
-        Some((Taken { lane: self.lane, _guard: guard }, other_guard))
-    }
 }
 
 /// Exclusive access to a lane, before the phase has been read.
@@ -241,10 +229,31 @@ impl<P: Private, S, B: Default> Lanes<P, S, B> {
     /// Starts an action, unless it would be the lane's first in this phase.
     #[inline]
     pub(super) fn try_hold<'a>(&self, taken: Taken<'a, P, S, B>) -> Option<Held<'a, P, S, B>> {
-        if taken.lane.seen_phase.load(Relaxed) != self.phase.0.load(SeqCst) {
+        if !self.is_in_phase(taken.lane) {
             return None;
         }
         Some(Held { taken })
+    }
+
+    /// As [`Lanes::try_hold`], for an action that also needs the lock of `try_lock`. Returns `None` unless both are free.
+    #[inline(always)]
+    pub(super) fn try_hold_with<'a, G: AtomicGuard>(
+        &self,
+        announced: Announced<'a, P, S, B>,
+        try_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<(Held<'a, P, S, B>, G)> {
+        let (lane_guard, other_guard) = announced.announcement.try_lock_with(try_lock)?;
+        if !self.is_in_phase(announced.lane) {
+            // The lane is released last, so that no signal handler can take it and then wait for the other lock.
+            drop(other_guard);
+            return None;
+        }
+        Some((Held { taken: Taken { lane: announced.lane, _guard: lane_guard } }, other_guard))
+    }
+
+    #[inline]
+    fn is_in_phase(&self, lane: &Lane<P, S, B>) -> bool {
+        lane.seen_phase.load(Relaxed) == self.phase.0.load(SeqCst)
     }
 
     /// Starts an action. Returns `None` if the lanes are closed.

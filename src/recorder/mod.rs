@@ -30,7 +30,8 @@
 //! 1. The lane. A thread takes its own, or while muted another's, and never two.
 //! 2. One slot. An action that enters, exits or closes a call locks the slot before it reads the phase. So if two
 //!    threads race for one call, a collection never contains the second action without the first. A fast path tries
-//!    the lock while the lane may still have a visitor, and so must not wait for it.
+//!    the lock while the lane may still have a visitor, and so must not wait for it. The slot is released before the
+//!    lane, or else a signal handler could take the lane and wait for the slot for ever.
 //! 3. One of these, which are held only briefly and take no other lock: a shard of the slot table, the shadowed calls,
 //!    the trace anchors, a shard of the calls' usage.
 //!

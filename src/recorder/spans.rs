@@ -97,8 +97,7 @@ impl Recorder {
     #[cold]
     fn enter_general(&self, slot: &Slot, key: SpanKey) {
         self.with_own_lane(Backpressure::WaitUnlessFirstEntry(slot), |lane| {
-            let mut call = slot.lock(key)?;
-            self.act(lane, |action| action.enter(slot, key, &mut call))
+            self.act_on_call(lane, slot, key, |action, call| action.enter(slot, key, call))
         });
     }
 
@@ -122,8 +121,7 @@ impl Recorder {
     ///
     /// Returns `None` if the call has ended or the recorder has finished.
     pub(super) fn exit_in(&self, lane: TakenLane<'_>, slot: &Slot, key: SpanKey, cause: ExitCause) -> Option<bool> {
-        let mut call = slot.lock(key)?;
-        self.act(lane, |action| action.exit(slot.id(), &mut call, cause))
+        self.act_on_call(lane, slot, key, |action, call| action.exit(slot.id(), call, cause))
     }
 
     /// Handles the exit of a span that this thread has not entered, as when a guard is held across an `.await`.

@@ -75,9 +75,8 @@ impl sync::AtomicGuard for SlotLock {}
 fn act_with_slot(lanes: &Lanes, index: usize, amount: u64) -> u64 {
     // Loom's threads share the real thread's cache, but do not switch before the next step has read it.
     lanes.cache(index);
-    let taken = lanes.announce().and_then(|announced| announced.try_take_with(|| Some(SlotLock)));
-    let held = taken.and_then(|(taken, _)| lanes.try_hold(taken));
-    let Some(mut held) = held else { return act(lanes, index, amount) };
+    let held = lanes.announce().and_then(|announced| lanes.try_hold_with(announced, || Some(SlotLock)));
+    let Some((mut held, _)) = held else { return act(lanes, index, amount) };
     let (private, delta, batch) = held.parts();
     for part in [private, delta, batch] {
         part.add(amount);
