@@ -7,7 +7,6 @@ use std::sync::MutexGuard;
 use std::time::Instant;
 
 use super::Recorder;
-use super::sync::wait_until;
 use crate::host::muted;
 use crate::os::lock;
 use crate::record::{Measured, SectionId, Statistics, Timestamp};
@@ -83,15 +82,23 @@ impl Recorder {
             return;
         }
         // This comes before the lanes. If a thread empties the logs instead, its action is then part of this collection.
-        for (base, starts) in self.declarations.all_starts() {
-            wait_until(|| collector.logged_starts.try_empty(base, starts));
-        }
-        collector.logged_starts.add_to(&mut collector.totals);
-
+        self.collect_logged_starts(collector);
         // The clock is read first. A span that is exited while this waits for other threads must not run on meanwhile.
         collector.totals.advance(self.clock.now());
         let side = self.lanes.collect_stats(is_reset, |lane, delta| collector.totals.collect(lane, delta));
         collector.totals.collect_shared(&self.shared[side]);
+        // Starts that were logged meanwhile must not be left for the next period, or after the end of the run.
+        if is_reset || self.lanes.is_closed() {
+            self.collect_logged_starts(collector);
+        }
+    }
+
+    /// Counts the intervals of the starts that are waiting in the logs of busy callsites.
+    fn collect_logged_starts(&self, collector: &mut Collector) {
+        for (base, starts) in self.declarations.all_starts() {
+            collector.logged_starts.take_from(base, starts);
+        }
+        collector.logged_starts.add_to(&mut collector.totals);
     }
 
     /// Returns the statistics since the last reset. In a forked child they are empty.
@@ -137,8 +144,6 @@ impl Recorder {
         muted(|| self.finish_usage());
         self.lanes.close();
         muted(|| {
-            // The first collection waits for the last actions, and the second finds the starts that they have logged.
-            self.collect_into(&mut lock(&self.collector), false);
             let mut collector = self.collect(false);
             let mut horizon = lock(&self.horizon);
             // The run must not end before a time that the worker has already written.

@@ -54,6 +54,19 @@ each_way! {
         assert_eq!(live.last_start, replayed.last_start);
     }
 
+    fn a_callsite_can_become_busy_while_the_clock_stands_still(way) {
+        let rig = way.start();
+        let actors = [Actor::new(), Actor::new(), Actor::new()];
+        // The first thread makes it busy with its 256th start, which has the time of the third's last.
+        call();
+        take_turns(&rig, &actors, 765, short_gap);
+        take_turns(&rig, &actors, 1, |_| ns(0));
+        take_turns(&rig, &actors, 3, |_| ns(10));
+        let outcome = rig.finish();
+        let replayed = figures(&outcome.run.replayed, "call");
+        assert_eq!(exact_part(&outcome.figures("call").interval), exact_part(&replayed.interval));
+    }
+
     fn a_reset_leaves_out_the_logged_starts_before_it(way) {
         let rig = way.start();
         let actors = [Actor::new(), Actor::new(), Actor::new()];

@@ -10,11 +10,16 @@ use crate::stats::average::Weights;
 use crate::stats::delta::{StartTime, StatsDelta};
 use crate::stats::series::{SeriesKind, as_float};
 
+/// A thread keeps room for this many logged starts. Without a limit, memory would grow with the square of the threads.
+const KEPT_CAPACITY: usize = 1024;
+/// A collection tries this many times to have a callsite's logs to itself, and then shares them.
+const COLLECTION_TRIES: usize = 1000;
+
 /// One thread's state for the starts of one callsite.
 #[derive(Debug, Default)]
 pub(super) struct ThreadStarts {
     shared: Option<Arc<LastStart>>,
-    /// The value that this thread last left in `shared`. It is cleared to keep the next start off the fast path.
+    /// The value that this thread last left in `shared`. A reset clears it.
     expected: StartTime,
     contention: Contention,
     log: Option<Arc<StartLog>>,
@@ -37,6 +42,7 @@ impl ThreadSamples {
         time: u64,
     ) -> Option<()> {
         let state = self.sections.existing(base)?;
+        let shared = state.starts.shared.as_deref().filter(|shared| !shared.is_busy())?;
         // Guess the previous value instead of loading it. Under contention, a load would fetch the cache line once to
         // read it and again to write it.
         let previous = state.starts.expected;
@@ -44,7 +50,7 @@ impl ThreadSamples {
         let interval = previous.interval_until(start)?;
         let row = delta.rows.existing(base)?;
         let slot = row.series.interval.slot_for(interval)?;
-        state.starts.shared.as_deref()?.try_replace(previous, start)?;
+        shared.try_replace(previous, start)?;
 
         row.counts.last_start = start;
         state.starts.expected = start;
@@ -67,7 +73,7 @@ impl ThreadSamples {
         let shared = starts.shared.get_or_insert_with(last_start);
         let start = StartTime::new(time);
         let previous = shared.advance(start);
-        starts.expected = if shared.is_busy() { StartTime::default() } else { previous.max(start) };
+        starts.expected = previous.max(start);
         self.count_intervals(delta, weights, base, previous, &[time]);
     }
 
@@ -91,12 +97,11 @@ impl ThreadSamples {
             self.start(delta, weights, base, time, last_start);
             return;
         }
-        starts.expected = StartTime::default();
         let log = starts.log.get_or_insert_with(|| shared.add_log());
         let previous = match log.append(time) {
             Fill::Low => None,
             Fill::High => shared.try_take_logged(time, &mut self.logged_starts),
-            // The thread that is emptying the logs has lost its core, and this one must not wait for it.
+            // The thread that is emptying the logs is slow or has lost its core, and this one must not wait.
             Fill::Full => Some(shared.take_logged(time, &mut self.logged_starts)),
         };
         if let Some(previous) = previous {
@@ -112,6 +117,8 @@ impl ThreadSamples {
             times.sort_unstable();
             self.count_intervals(delta, weights, base, previous, &times);
         }
+        times.clear();
+        times.shrink_to(KEPT_CAPACITY);
         self.logged_starts = times;
     }
 
@@ -174,15 +181,19 @@ impl LoggedStarts {
         LoggedStarts { samples: ThreadSamples::default(), weights: Weights::new(gamma), delta: StatsDelta::default() }
     }
 
-    /// Empties the logs of one callsite. Returns `false`, and does nothing, if another thread is doing that now.
-    pub(crate) fn try_empty(&mut self, base: SectionId, shared: &Arc<LastStart>) -> bool {
+    /// Empties the logs of one callsite.
+    pub(crate) fn take_from(&mut self, base: SectionId, shared: &Arc<LastStart>) {
         if !shared.has_logs() {
-            return true;
+            return;
         }
-        let Some(previous) = shared.try_take_logged(u64::MAX, &mut self.samples.logged_starts) else { return false };
+        let starts = &mut self.samples.logged_starts;
+        let taken_alone = (0..COLLECTION_TRIES).find_map(|_| {
+            std::hint::spin_loop();
+            shared.try_take_logged(u64::MAX, starts)
+        });
+        let previous = taken_alone.unwrap_or_else(|| shared.take_logged(u64::MAX, starts));
         self.samples.sections.get(base).starts.shared.get_or_insert_with(|| shared.clone());
         self.samples.count_logged(&mut self.delta, &self.weights, base, previous);
-        true
     }
 
     /// Moves what has been counted into `totals`.

@@ -28,8 +28,8 @@ use crate::stats::delta::StartTime;
 const LOG_LEN: u64 = 128;
 /// A write prefetches the entry that is this many ahead, since another core was the last to read it.
 const PREFETCH_DISTANCE: u64 = 16;
-/// A callsite becomes busy when this many starts of one thread follow another thread's, within [`BUSY_WITHIN`]
-/// nanoseconds.
+/// A callsite becomes busy when one thread finds this many times, within [`BUSY_WITHIN`] nanoseconds, that another made
+/// the previous start.
 const BUSY_STARTS: u32 = 256;
 const BUSY_WITHIN: u64 = 2_000_000;
 /// It stops being busy when the mean interval of the logged starts is longer than this many nanoseconds.
@@ -45,12 +45,17 @@ pub(crate) struct LastStart {
     time: AtomicU64,
     /// The number of resets before that time.
     resets: AtomicU64,
-    is_busy: AtomicBool,
+    /// Every start reads it, so it is apart from `time`, which starts write.
+    is_busy: OwnCacheLine<AtomicBool>,
     /// Whether a thread is emptying the logs. It keeps others from splitting the same starts with it, and guards no data.
     is_being_emptied: AtomicBool,
     /// One for each lane that has made a start while the callsite was busy.
     logs: OnceBox<boxcar::Vec<Arc<StartLog>>>,
 }
+
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct OwnCacheLine<T>(T);
 
 impl LastStart {
     pub(super) fn get(&self) -> StartTime {
@@ -65,10 +70,8 @@ impl LastStart {
     }
 
     /// Moves the latest start forward to `start`, and returns the one before.
-    ///
-    /// A thread that comes here after another has made the callsite busy also sees that it is.
     pub(super) fn advance(&self, start: StartTime) -> StartTime {
-        StartTime { bits: self.time.fetch_max(start.bits, AcqRel) }
+        StartTime { bits: self.time.fetch_max(start.bits, Relaxed) }
     }
 
     /// Returns `true` to the first caller that knows of this many resets.
@@ -78,11 +81,11 @@ impl LastStart {
 
     #[inline]
     pub(super) fn is_busy(&self) -> bool {
-        self.is_busy.load(Relaxed)
+        self.is_busy.0.load(Relaxed)
     }
 
     pub(super) fn set_busy(&self) {
-        self.is_busy.store(true, Relaxed);
+        self.is_busy.0.store(true, Relaxed);
     }
 
     pub(super) fn has_logs(&self) -> bool {
@@ -119,7 +122,7 @@ impl LastStart {
         let previous = self.advance(StartTime::new(latest));
         let elapsed = previous.interval_until(StartTime::new(latest)).unwrap_or(0);
         if elapsed > QUIET_INTERVAL * starts.len() as u64 {
-            self.is_busy.store(false, Relaxed);
+            self.is_busy.0.store(false, Relaxed);
         }
         previous
     }
