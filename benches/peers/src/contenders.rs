@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
+use peers::outputs::{self, Output};
+use peers::sinks::{Collector, Scratch, ScratchFolder, SinkProcess, count_proto};
 use tracing::span::Id;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::{Layer, Registry};
 
-use crate::sinks::{Scratch, SinkProcess, count_proto};
+use crate::floor::Floor;
 use crate::timeline;
 use crate::workloads::{self, BATCH, Shape, Workload};
 
@@ -22,6 +24,8 @@ pub static CONTENDERS: &[(&str, Setup)] = &[
     ("none", |_| Run::silent()),
     ("registry", |_| layer_only(Empty)),
     ("tsc", |_| layer_only(TscOnly)),
+    ("floor-layer", |_| layer_only(Floor)),
+    ("floor-subscriber", floor_subscriber),
     ("timeline-stats", |_| timeline::statistics()),
     ("timeline-stopped", |_| timeline::stopped()),
     ("timeline-packets", |_| timeline::file(timeline::layer, "timeline")),
@@ -29,6 +33,7 @@ pub static CONTENDERS: &[(&str, Setup)] = &[
     ("timeline-subscriber", |_| timeline::file(timeline::subscriber, "timelinez")),
     ("timeline-otlp", |_| timeline::otlp(timeline::layer)),
     ("timeline-subscriber-otlp", |_| timeline::otlp(timeline::subscriber)),
+    ("dial9", dial9),
     ("chrome", chrome),
     ("flame", flame),
     ("tracy", tracy),
@@ -44,13 +49,6 @@ pub static CONTENDERS: &[(&str, Setup)] = &[
     ("fastrace", fastrace),
     ("puffin", puffin),
 ];
-
-/// The size of a contender's output. `None` means there is no such output, or no way to count it.
-#[derive(Default)]
-pub struct Output {
-    pub bytes: Option<u64>,
-    pub spans: Option<u64>,
-}
 
 /// A contender that is ready to be measured.
 pub struct Run {
@@ -93,6 +91,11 @@ pub fn install(layer: impl Layer<Registry> + Send + Sync) {
 
 fn layer_only(layer: impl Layer<Registry> + Send + Sync) -> Run {
     install(layer);
+    Run::silent()
+}
+
+fn floor_subscriber(_: &Workload) -> Run {
+    tracing::subscriber::set_global_default(Floor).unwrap();
     Run::silent()
 }
 
@@ -148,9 +151,30 @@ impl Layer<Registry> for TscOnly {
     }
 }
 
+/// Its `tracing` layer alone, to disk, with no runtime and no profiler. The layer records no events.
+fn dial9(_: &Workload) -> Run {
+    /// Gives the thread a handle of its own, as dial9 does for a runtime's threads. The global one is slower to find.
+    fn drive(shape: Shape, spans: u64) {
+        thread_local! {
+            static HAS_HANDLE: () = dial9::core::set_tl_handle(dial9::Dial9Handle::current());
+        }
+        HAS_HANDLE.with(|()| workloads::with_tracing(shape, spans));
+    }
+
+    let folder = ScratchFolder::create();
+    let recorder = outputs::dial9_recorder(folder.path());
+    recorder.install_global_handle().unwrap();
+    install(dial9_utils::tracing_layer::Dial9TracingLayer::new());
+    let run = Run::new(move || {
+        recorder.graceful_shutdown(Duration::from_secs(60));
+        move || outputs::count_dial9(folder.path())
+    });
+    Run { drive, ..run }
+}
+
 /// Fields on, per-record source locations off.
 fn chrome(workload: &Workload) -> Run {
-    let file = Scratch::new();
+    let file = Scratch::create();
     let enters = workload.enters_per_span();
     let builder = tracing_chrome::ChromeLayerBuilder::new().writer(file.writer());
     let (layer, guard) = builder.include_args(true).include_locations(false).build();
@@ -160,7 +184,7 @@ fn chrome(workload: &Workload) -> Run {
 
 /// Records no fields and no events. One line at each enter and each exit.
 fn flame(workload: &Workload) -> Run {
-    let file = Scratch::new();
+    let file = Scratch::create();
     let enters = workload.enters_per_span();
     let layer = tracing_flame::FlameLayer::new(file.writer()).with_file_and_line(false);
     let guard = layer.flush_on_drop();
@@ -189,14 +213,14 @@ fn tracy(_: &Workload) -> Run {
 }
 
 fn perfetto(_: &Workload) -> Run {
-    let file = Scratch::new();
+    let file = Scratch::create();
     let (writer, flush) = shared_writer(&file);
     install(tracing_perfetto::PerfettoLayer::new(writer).with_debug_annotations(true));
     Run::to_file(file, flush, slice_ends)
 }
 
 fn perfetto_file(mode: tracing_perfetto_file::SpanMode, slices_per_span: u64) -> Run {
-    let file = Scratch::new();
+    let file = Scratch::create();
     let builder = tracing_perfetto_file::PerfettoLayer::builder(file.writer());
     let (layer, guard) = builder.span_mode(mode).with_debug_annotations().build();
     install(layer);
@@ -206,30 +230,21 @@ fn perfetto_file(mode: tracing_perfetto_file::SpanMode, slices_per_span: u64) ->
 /// Real OTLP/HTTP protobuf, uncompressed, to a child process. Defaults except for the queue size.
 fn otlp(_: &Workload) -> Run {
     use opentelemetry::trace::TracerProvider;
-    use opentelemetry_otlp::WithExportConfig;
-    use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider};
 
     // SAFETY: no other thread exists yet.
     unsafe { std::env::set_var("NO_PROXY", "127.0.0.1") };
-    let mut sink = SinkProcess::spawn(&["--otlp-sink"]);
-    let endpoint = format!("http://127.0.0.1:{}/v1/traces", sink.number());
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().with_endpoint(endpoint).build().unwrap();
-    let batch = BatchConfigBuilder::default().with_max_queue_size(1 << 18).build();
-    let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batch).build();
-    let provider = SdkTracerProvider::builder().with_span_processor(processor).build();
+    let collector = Collector::spawn();
+    let provider = outputs::opentelemetry_provider(collector.port);
     install(tracing_opentelemetry::layer().with_tracer(provider.tracer("peers")));
     Run::new(move || {
         provider.shutdown_with_timeout(Duration::from_secs(60)).unwrap();
-        move || {
-            sink.stop();
-            Output { bytes: Some(sink.number()), spans: Some(sink.number()) }
-        }
+        move || collector.stop()
     })
 }
 
 fn fmt(_: &Workload) -> Run {
     use tracing_subscriber::fmt::{format::FmtSpan, layer};
-    let file = Scratch::new();
+    let file = Scratch::create();
     let (writer, flush) = shared_writer(&file);
     install(layer().with_ansi(false).with_span_events(FmtSpan::CLOSE).with_writer(writer));
     Run::to_file(file, flush, |bytes| occurrences(bytes, " close time.busy="))
@@ -308,7 +323,7 @@ fn fastrace(_: &Workload) -> Run {
 /// Not `tracing`. A background thread packs frames with LZ4 and writes them.
 fn puffin(workload: &Workload) -> Run {
     let scopes_per_span = if workload.shape == Shape::Event { 2 } else { workload.enters_per_span() };
-    let file = Scratch::new();
+    let file = Scratch::create();
     let mut writer = file.writer();
     let (frames, queue) = mpsc::channel::<std::sync::Arc<puffin::FrameData>>();
     let thread = std::thread::spawn(move || {

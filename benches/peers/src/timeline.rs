@@ -1,12 +1,11 @@
 //! This crate as a contender, with its default options.
 
-use tracing_timeline::capture::Reader;
+use peers::outputs::{Output, count_capture};
+use peers::sinks::{Collector, ScratchFolder};
 use tracing_timeline::otlp::Config;
-use tracing_timeline::record::Record;
 use tracing_timeline::{Builder, Guard, builder};
 
-use crate::contenders::{Output, Run, install};
-use crate::sinks::SinkProcess;
+use crate::contenders::{Run, install};
 
 pub fn layer(builder: Builder) -> Guard {
     let (layer, guard) = builder.build().unwrap();
@@ -39,32 +38,22 @@ pub fn statistics() -> Run {
 
 /// Keeps statistics and writes a capture with fields. Spans are counted from the capture's timeline.
 pub fn file(install: fn(Builder) -> Guard, extension: &str) -> Run {
-    let path = std::env::temp_dir().join(format!("peers-{}.{extension}", std::process::id()));
-    let guard = install(builder().with_file(&path));
+    let folder = ScratchFolder::create();
+    let name = format!("capture.{extension}");
+    let guard = install(builder().with_file(folder.path().join(&name)));
     Run::new(move || {
         guard.finish().unwrap();
-        move || {
-            let mut reader = Reader::open(&path).unwrap();
-            let mut spans = 0;
-            while let Some(record) = reader.read().unwrap() {
-                spans += u64::from(matches!(record, Record::End { .. }));
-            }
-            std::fs::remove_file(path).unwrap();
-            Output { bytes: Some(reader.offset()), spans: Some(spans) }
-        }
+        move || count_capture(&folder.path().join(name))
     })
 }
 
 /// Sends spans and metrics over uncompressed OTLP/HTTP, to the same child process as the `otlp` contender.
 pub fn otlp(install: fn(Builder) -> Guard) -> Run {
-    let mut sink = SinkProcess::spawn(&["--otlp-sink"]);
-    let config = Config::default().with_endpoint(format!("http://127.0.0.1:{}", sink.number()));
+    let collector = Collector::spawn();
+    let config = Config::default().with_endpoint(format!("http://127.0.0.1:{}", collector.port));
     let guard = install(builder().with_otlp(config));
     Run::new(move || {
         guard.finish().unwrap();
-        move || {
-            sink.stop();
-            Output { bytes: Some(sink.number()), spans: Some(sink.number()) }
-        }
+        move || collector.stop()
     })
 }

@@ -1,0 +1,5 @@
+//! The parts that the benchmarks of this package share.
+
+pub mod outputs;
+pub mod sinks;
+pub mod system;
