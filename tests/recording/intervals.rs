@@ -61,7 +61,7 @@ each_way! {
         call();
         take_turns(&rig, &actors, 765, short_gap);
         take_turns(&rig, &actors, 1, |_| ns(0));
-        take_turns(&rig, &actors, 3, |_| ns(10));
+        take_turns(&rig, &actors, 9, |_| ns(10));
         let outcome = rig.finish();
         let replayed = figures(&outcome.run.replayed, "call");
         assert_eq!(exact_part(&outcome.figures("call").interval), exact_part(&replayed.interval));
