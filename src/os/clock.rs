@@ -195,6 +195,18 @@ mod tests {
         assert_gives_the_system_time(&mut clock);
     }
 
+    /// An x86-64 processor may have no steady counter, but every 64-bit Arm processor has one.
+    #[cfg(all(target_os = "linux", target_arch = "aarch64", not(tracing_timeline_portable)))]
+    #[test]
+    fn the_counter_of_an_arm_processor_keeps_pace_with_the_system_clock() {
+        const DEADLINE_NANOS: u64 = 120_000_000_000;
+        let mut clock = Clock::default().for_thread();
+        let start = clock.now();
+        while clock.try_now().is_none() {
+            assert!(clock.now() < start + DEADLINE_NANOS, "no two baselines gave the same rate");
+        }
+    }
+
     #[test]
     fn the_system_clock_never_uses_the_tick_counter() {
         let mut clock = Clock::system().for_thread();
