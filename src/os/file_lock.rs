@@ -27,7 +27,7 @@ impl LockedFile {
     pub(crate) fn new(file: File) -> io::Result<LockedFile> {
         let registration = fork::Registration::new(&file);
         let started = Instant::now();
-        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        while let Err(TryLockError::WouldBlock) = lock::try_lock(&file) {
             if !fork::parent_held_locks() || started.elapsed() >= PARENT_EXIT_TIMEOUT {
                 return Err(io::ErrorKind::WouldBlock.into());
             }
@@ -48,7 +48,57 @@ impl Deref for LockedFile {
 impl Drop for LockedFile {
     fn drop(&mut self) {
         // Closing is not enough: a child that is being spawned shares the file until it calls `exec`.
-        let _ = self.file.unlock();
+        lock::unlock(&self.file);
+    }
+}
+
+#[cfg(not(windows))]
+mod lock {
+    use std::fs::{File, TryLockError};
+
+    pub(super) fn try_lock(file: &File) -> Result<(), TryLockError> {
+        file.try_lock()
+    }
+
+    pub(super) fn unlock(file: &File) {
+        let _ = file.unlock();
+    }
+}
+
+/// Windows lets nobody else read the bytes that are locked, and `File::try_lock` locks them all. A capture must be
+/// readable while it grows, so this locks one byte far beyond its end. That still conflicts with a lock on the whole file.
+#[cfg(windows)]
+#[allow(unsafe_code)]
+mod lock {
+    use std::fs::{File, TryLockError};
+    use std::io;
+    use std::os::windows::io::{AsRawHandle, RawHandle};
+
+    /// The upper half of the locked byte's offset.
+    const OFFSET_HIGH: u32 = 1 << 30;
+    const ERROR_LOCK_VIOLATION: i32 = 33;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn LockFile(file: RawHandle, offset_low: u32, offset_high: u32, len_low: u32, len_high: u32) -> i32;
+        fn UnlockFile(file: RawHandle, offset_low: u32, offset_high: u32, len_low: u32, len_high: u32) -> i32;
+    }
+
+    pub(super) fn try_lock(file: &File) -> Result<(), TryLockError> {
+        // SAFETY: the handle is open.
+        if unsafe { LockFile(file.as_raw_handle(), 0, OFFSET_HIGH, 1, 0) } != 0 {
+            return Ok(());
+        }
+        let error = io::Error::last_os_error();
+        match error.raw_os_error() {
+            Some(ERROR_LOCK_VIOLATION) => Err(TryLockError::WouldBlock),
+            _ => Err(TryLockError::Error(error)),
+        }
+    }
+
+    pub(super) fn unlock(file: &File) {
+        // SAFETY: the handle is open.
+        unsafe { UnlockFile(file.as_raw_handle(), 0, OFFSET_HIGH, 1, 0) };
     }
 }
 

@@ -1,9 +1,11 @@
 //! The fallback for `scheduler.rs`, on systems that do not tell why a thread was off the CPU.
 
+use std::convert::Infallible;
+
 use super::{Switches, ThreadProbe};
 
-/// It has no values, since no probe can be made.
-pub(crate) enum SchedulerProbe {}
+/// No probe can be made. The field is private, so that the compiler does not warn of unreachable code in its users.
+pub(crate) struct SchedulerProbe(Infallible);
 
 impl SchedulerProbe {
     pub(crate) fn for_this_thread() -> Option<SchedulerProbe> {
@@ -15,16 +17,16 @@ impl SchedulerProbe {
     }
 
     pub(crate) fn close_file(&mut self) {
-        match *self {}
+        match self.0 {}
     }
 }
 
 impl ThreadProbe for SchedulerProbe {
     fn cpu_nanos(&self) -> Option<u64> {
-        match *self {}
+        match self.0 {}
     }
 
     fn switches(&mut self) -> Switches {
-        match *self {}
+        match self.0 {}
     }
 }

@@ -11,7 +11,7 @@ use tracing_timeline::capture::Format;
 use tracing_timeline::record::{Record, Sink};
 
 use crate::own_process;
-use crate::support::{Rig, Way, convert, ns};
+use crate::support::{Rig, Way, convert, ms, ns};
 
 type Numbers = (u64, i64, u128, i128, f64, bool);
 
@@ -63,7 +63,8 @@ own_process! {
     }
 
     fn a_plain_span_takes_260_bytes_in_packets_and_under_8_in_a_compact_file() {
-        let rig = Way::Subscriber.start_with(|builder| builder.with_lossless(true));
+        // Each flush adds a sample of the counters, and a slow machine would make more of them.
+        let rig = Way::Subscriber.start_with(|builder| builder.with_lossless(true).with_flush_interval(ms(1_000_000)));
         let mut random = 1u64;
         for _ in 0..100_000 {
             random = random.wrapping_mul(6364136223846793005).wrapping_add(1);

@@ -64,11 +64,12 @@ fn times_of_day_follow_a_step_of_the_wall_clock() {
         while let Some(record) = reader.read().unwrap() {
             clock.follow(&record);
         }
-        let since_1970 = |nanos| clock.time_of_day(at(nanos)).duration_since(SystemTime::UNIX_EPOCH).unwrap();
-        assert_eq!(since_1970(0), HOUR - Duration::from_nanos(100));
-        assert_eq!(since_1970(499), HOUR + Duration::from_nanos(399));
-        assert_eq!(since_1970(500), 9 * HOUR);
-        assert_eq!(since_1970(700), 9 * HOUR + Duration::from_nanos(200));
+        // The times are compared as `SystemTime`s, which Windows rounds to 100 ns.
+        let time_of_day = |nanos| clock.time_of_day(at(nanos));
+        assert_eq!(time_of_day(0), SystemTime::UNIX_EPOCH + HOUR - Duration::from_nanos(100));
+        assert_eq!(time_of_day(499), SystemTime::UNIX_EPOCH + HOUR + Duration::from_nanos(399));
+        assert_eq!(time_of_day(500), SystemTime::UNIX_EPOCH + 9 * HOUR);
+        assert_eq!(time_of_day(700), SystemTime::UNIX_EPOCH + 9 * HOUR + Duration::from_nanos(200));
         assert_eq!(clock.steps().count(), 1);
     }
 }

@@ -141,8 +141,14 @@ own_process! {
         let wire = Wire::of(&outcome.path);
         let sums = ["outer calls", "outer busy", "inner busy", "timeline.calls", "timeline.busy"].map(|it| wire.sum(it));
         assert_eq!(sums, [3, 9_000_003_000, 9_000_000_000, 6, 9_000_003_000]);
-        assert_eq!(Some(wire.sum("process.cpu_time")), outcome.live.built_in_counter("process.cpu_time"));
-        assert!((1 << 10..1 << 20).contains(&outcome.live.built_in_counter("process.resident_memory").unwrap()));
+        let cpu_time = outcome.live.built_in_counter("process.cpu_time");
+        let memory = outcome.live.built_in_counter("process.resident_memory");
+        if cfg!(all(target_os = "linux", not(tracing_timeline_portable))) {
+            assert_eq!(cpu_time, Some(wire.sum("process.cpu_time")));
+            assert!((1 << 10..1 << 20).contains(&memory.unwrap()));
+        } else {
+            assert_eq!((cpu_time, memory), (None, None));
+        }
     }
 }
 

@@ -24,6 +24,9 @@ mod profilers;
 mod propagation;
 mod races;
 mod service;
+// Only Unix has signals.
+#[cfg(unix)]
+mod signals;
 mod structure;
 #[cfg(feature = "tower")]
 mod tower;

@@ -62,6 +62,18 @@ fn a_file_that_is_being_written_is_left_alone() {
     assert!(timeline::read(file.path()).0.is_complete);
 }
 
+/// The lock tells other runs not to delete the file. On Windows, it would also keep readers from the bytes it covers.
+#[test]
+fn a_file_that_is_being_written_is_locked_and_can_be_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (_layer, guard) = builder().with_file(file.path()).build().unwrap();
+    guard.flush().unwrap();
+    assert!(!std::fs::read(&file).unwrap().is_empty());
+    assert!(matches!(file.as_file().try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)));
+    guard.finish().unwrap();
+    file.as_file().try_lock_shared().unwrap();
+}
+
 #[test]
 fn a_bad_option_fails_the_build_before_the_file_is_touched() {
     let file = tempfile::NamedTempFile::new().unwrap();
