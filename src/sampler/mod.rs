@@ -6,10 +6,20 @@
 //!
 //! All of that is in `linux/`. Every other build has `unsupported.rs` in its place, so that the recorder needs no `cfg`.
 
-#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64", not(tracing_timeline_portable)))]
+#[cfg(all(
+    feature = "stacks",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(tracing_timeline_portable)
+))]
 #[path = "linux/mod.rs"]
 mod native;
-#[cfg(not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64", not(tracing_timeline_portable))))]
+#[cfg(not(all(
+    feature = "stacks",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(tracing_timeline_portable)
+)))]
 #[path = "unsupported.rs"]
 mod native;
 

@@ -14,7 +14,7 @@ impl StackSampler {
     /// Returns the reason why there will be no samples.
     pub(crate) fn start(_hertz: u32, _clock: &Clock, _notifier: &Notifier) -> Result<StackSampler, String> {
         if cfg!(feature = "stacks") {
-            Err("they work only on Linux on x86-64".to_owned())
+            Err("they work only on Linux on x86-64 and aarch64".to_owned())
         } else {
             Err("this program was built without the feature `stacks` of tracing-timeline".to_owned())
         }

@@ -214,7 +214,12 @@ own_process! {
     }
 }
 
-#[cfg(all(feature = "stacks", feature = "tokio", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(
+    feature = "stacks",
+    feature = "tokio",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 own_process! {
     fn stack_samples_and_the_watch_of_a_runtime_work_in_every_recording() {
         /// Uses 100 ms of this thread's CPU time.

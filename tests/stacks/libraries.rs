@@ -2,20 +2,33 @@
 
 use std::ffi::{CString, c_void};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tracing::info_span;
 
 use crate::support::{Way, ms};
-use crate::{ENOUGH, Sampling, own_process, repeat_for};
+use crate::{ENOUGH, Sampling, own_process, repeat_for, tool};
 
 /// Builds `libNAME.so`, which has a function of that name. `padding` is put before it.
+///
+/// On aarch64, each of its functions signs its return address. None has a frame pointer to fall back on.
 fn build(folder: &Path, name: &str, padding: &str) -> PathBuf {
     let source = folder.join("library.c");
     let library = folder.join(format!("lib{name}.so"));
     std::fs::write(&source, format!("{padding} void {name}(void) {{ for (volatile int i = 0; i < 300000; i++); }}"))
         .unwrap();
-    assert!(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status().unwrap().success());
+    let mut compiler = tool("gcc");
+    if cfg!(target_arch = "aarch64") {
+        compiler.arg("-mbranch-protection=pac-ret+leaf");
+    }
+    assert!(
+        compiler
+            .args(["-fomit-frame-pointer", "-shared", "-fPIC", "-o"])
+            .arg(&library)
+            .arg(source)
+            .status()
+            .unwrap()
+            .success()
+    );
     library
 }
 
@@ -79,6 +92,18 @@ own_process! {
             let function = format!("{name} [lib{name}.so]");
             finished.assert_found(&function, Some(name));
             assert!(finished.with(&function).iter().any(|sample| sample.has("Library::call")));
+        }
+    }
+
+    fn the_callers_within_a_library_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let callers = "void inner(void); void middle(void) { inner(); } void outer(void) { middle(); }";
+        let library = Library::open(&build(folder.path(), "inner", callers), "outer");
+        let sampling = Sampling::start();
+        info_span!("work").in_scope(|| repeat_for(ENOUGH, || library.call()));
+        for sample in sampling.finish().with("inner [libinner.so]") {
+            let expected = ["outer [libinner.so]", "middle [libinner.so]", "inner [libinner.so]"].map(String::from);
+            assert!(sample.frames.ends_with(&expected) && sample.has("Library::call") && sample.is_whole(), "{sample:#?}");
         }
     }
 

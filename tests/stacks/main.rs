@@ -1,13 +1,20 @@
 //! Stack samples of real threads. Each test runs in a process of its own, since signals belong to the process.
 //!
 //! Work is measured in the thread's CPU time, as the timers are, so the number of samples does not depend on the load.
-#![cfg(all(target_os = "linux", target_arch = "x86_64", not(tracing_timeline_portable)))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(tracing_timeline_portable)))]
 #![allow(unsafe_code)]
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod callers;
+#[cfg(feature = "cli")]
 mod captures;
+// musl has no `makecontext`.
+#[cfg(target_env = "gnu")]
+mod coroutines;
+// A statically linked program cannot load libraries.
+#[cfg(not(target_feature = "crt-static"))]
 mod libraries;
 mod processes;
 mod samples;
@@ -15,8 +22,8 @@ mod signals;
 mod threads;
 
 use std::collections::HashMap;
-use std::hint::black_box;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -30,6 +37,11 @@ use tracing_timeline::{Builder, Guard};
 const HERTZ: u32 = 1000;
 /// Six ticks of the slowest kernel.
 const ENOUGH: Duration = Duration::from_millis(60);
+
+/// Returns a command for a tool such as `gcc`, in its version for the processor that this program was built for.
+fn tool(name: &str) -> Command {
+    Command::new(std::env::var("TEST_TOOL_PREFIX").unwrap_or_default() + name)
+}
 
 fn cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -51,9 +63,11 @@ fn repeat_for(time: Duration, mut step: impl FnMut()) {
 fn burn() {
     let end = cpu_time() + ENOUGH;
     while cpu_time() < end {
-        let mut left = black_box(200_000_u64);
+        let mut left = 200_000_u64;
         while left > 0 {
-            left = if cfg!(debug_assertions) { left - 1 } else { black_box(left - 1) };
+            left -= 1;
+            // SAFETY: it is empty. It keeps the loop at every level of optimisation, and unlike `black_box` is no call.
+            unsafe { std::arch::asm!("", options(nostack)) };
         }
     }
 }
@@ -103,6 +117,7 @@ struct Finished {
     samples: Vec<Sample>,
     notices: Vec<String>,
     path: PathBuf,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it keeps the capture"))]
     folder: tempfile::TempDir,
 }
 
@@ -140,6 +155,16 @@ struct Sample {
 impl Sample {
     fn has(&self, function: &str) -> bool {
         self.frames.iter().any(|frame| frame.ends_with(function))
+    }
+
+    /// Returns `true` if the stack goes back to the start of a thread that is not the main one.
+    fn is_whole(&self) -> bool {
+        if cfg!(target_env = "musl") {
+            // musl has no unwind tables, so the caller of its function that starts a thread cannot be found.
+            self.frames.starts_with(&["[unknown]", "start"].map(String::from))
+        } else {
+            self.frames[0].ends_with("[libc.so.6]") || self.frames[0].contains("clone")
+        }
     }
 }
 

@@ -1,12 +1,10 @@
 //! Forks, `exec`, a system that gives no timers, and a stripped program.
 
-use std::process::Command;
-
 use tracing::info_span;
 
-use crate::support::process::{child, is_child};
+use crate::support::process::{child, child_from, is_child};
 use crate::support::{Way, ms};
-use crate::{Sampling, burn, handled_signals, mask, own_process, repeat_for};
+use crate::{Sampling, burn, handled_signals, mask, own_process, repeat_for, tool};
 
 /// Runs `work` in a forked child, and checks that it ends well.
 fn in_fork(work: impl FnOnce()) {
@@ -56,7 +54,7 @@ own_process! {
             let arguments: Vec<_> = arguments.map(|text| std::ffi::CString::new(text.to_str().unwrap()).unwrap()).collect();
             let pointers: Vec<_> = arguments.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
             // SAFETY: the list ends with null. `Command::exec` would unblock the signal first.
-            unsafe { libc::execv(pointers[0], pointers.as_ptr()) };
+            unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
             panic!("{}", std::io::Error::last_os_error());
         });
     }
@@ -92,10 +90,9 @@ fn a_stripped_program_says_what_is_missing() {
     }
     let folder = tempfile::tempdir().unwrap();
     let stripped = folder.path().join("stripped");
-    let original = child(concat!(module_path!(), "::a_stripped_program_says_what_is_missing"));
-    assert!(Command::new("strip").arg("-o").arg(&stripped).arg(original.get_program()).status().unwrap().success());
+    assert!(tool("strip").arg("-o").arg(&stripped).arg(std::env::current_exe().unwrap()).status().unwrap().success());
 
-    let variables = original.get_envs().map(|(name, value)| (name, value.unwrap()));
-    let output = Command::new(stripped).args(original.get_args()).envs(variables).output().unwrap();
+    let test = concat!(module_path!(), "::a_stripped_program_says_what_is_missing");
+    let output = child_from(&[], &stripped, test).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
 }

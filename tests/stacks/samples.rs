@@ -48,7 +48,7 @@ each_way! {
         finished.assert_found("stacks::samples::third", Some("outer"));
         finished.assert_found("stacks::samples::fourth", None);
         for sample in finished.with("stacks::burn") {
-            assert!(sample.frames[0].ends_with("[libc.so.6]") || sample.frames[0].contains("clone"), "{sample:#?}");
+            assert!(sample.is_whole(), "{sample:#?}");
             assert!(!sample.frames.iter().any(|frame| frame.contains(['{', '$'])), "{sample:#?}");
         }
         assert_eq!(finished.notices, [""; 0]);

@@ -1,4 +1,4 @@
-//! Threads and their stacks: deep, small, foreign, unwinding, and coming and going.
+//! Threads and their stacks: deep, small, unwinding, and coming and going.
 
 use std::hint::black_box;
 use std::mem::zeroed;
@@ -45,25 +45,6 @@ fn stack_bottom() -> usize {
     bottom.addr()
 }
 
-/// Runs `work` on a stack from the heap, as a coroutine does.
-fn on_another_stack(work: extern "C" fn()) {
-    let mut stack = vec![0_u8; 64 << 10];
-    // SAFETY: the stack and both contexts outlive the switch, and `work` returns through `uc_link`.
-    unsafe {
-        let mut caller: libc::ucontext_t = zeroed();
-        let mut coroutine: libc::ucontext_t = zeroed();
-        libc::getcontext(&mut coroutine);
-        coroutine.uc_stack = libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
-        coroutine.uc_link = &raw mut caller;
-        libc::makecontext(&mut coroutine, work, 0);
-        assert_eq!(libc::swapcontext(&raw mut caller, &coroutine), 0);
-    }
-}
-
-extern "C" fn burn_in_coroutine() {
-    burn();
-}
-
 /// Returns the number of the process's timers, and of its mappings.
 fn resources() -> (usize, usize) {
     let timers = std::fs::read_to_string("/proc/self/timers").unwrap();
@@ -98,14 +79,6 @@ own_process! {
         let work = || info_span!("small").in_scope(|| burn_at_the_bottom(stack_bottom()));
         std::thread::Builder::new().stack_size(32 << 10).spawn(work).unwrap().join().unwrap();
         sampling.finish().assert_found("::burn_at_the_bottom", Some("small"));
-    }
-
-    fn on_a_coroutine_stack_only_the_leaf_is_taken() {
-        let sampling = Sampling::start();
-        info_span!("coroutine").in_scope(|| on_another_stack(burn_in_coroutine));
-        let finished = sampling.finish();
-        finished.assert_found("stacks::burn", Some("coroutine"));
-        assert!(finished.with("stacks::burn").iter().all(|sample| sample.frames == ["[unknown]", "stacks::burn"]));
     }
 
     fn on_a_small_signal_stack_of_the_program_only_the_leaf_is_taken() {

@@ -2,15 +2,21 @@
 //!
 //! The test program starts itself again for that one test. The test's body asks [`is_child`] which side it is on.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 /// The variable that is set in the child.
 const CHILD_VARIABLE: &str = "TEST_IN_OWN_PROCESS";
+/// The variable that names the emulator, if the test program is built for another processor.
+const EMULATOR_VARIABLE: &str = "TEST_EMULATOR";
 /// The child prints this at its end. A name that matches no test would otherwise pass.
 const BODY_HAS_RUN: &str = "the test's body has run";
 /// Long enough for any load, so that only a hang reaches it.
 const DEADLINE: Duration = Duration::from_secs(120);
+/// The variable that gives a slow emulator a longer deadline, in seconds.
+const DEADLINE_VARIABLE: &str = "TEST_DEADLINE";
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Returns `true` in a process that was started by [`child`].
@@ -25,15 +31,16 @@ pub fn child(path: &str) -> Command {
 
 /// Like [`child`], but the test program is an argument of `wrapper`, such as `["unshare", "--pid", "--fork"]`.
 pub fn child_under(wrapper: &[&str], path: &str) -> Command {
-    let program = std::env::current_exe().unwrap();
-    let mut command = match wrapper.split_first() {
-        Some((wrapper, arguments)) => {
-            let mut command = Command::new(wrapper);
-            command.args(arguments).arg(program);
-            command
-        }
-        None => Command::new(program),
-    };
+    child_from(wrapper, &std::env::current_exe().unwrap(), path)
+}
+
+/// Like [`child_under`], but it runs `program`, which is a copy of the test program.
+pub fn child_from(wrapper: &[&str], program: &Path, path: &str) -> Command {
+    let mut words: Vec<OsString> = wrapper.iter().map(OsString::from).collect();
+    words.extend(std::env::var_os(EMULATOR_VARIABLE));
+    words.push(program.into());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
     let (_crate_name, test) = path.split_once("::").unwrap();
     command.args(["--exact", test, "--nocapture"]).env(CHILD_VARIABLE, "1");
     with_default_signals(&mut command);
@@ -66,19 +73,23 @@ pub fn with_default_signals(command: &mut Command) -> &mut Command {
     command
 }
 
+fn patience() -> Duration {
+    std::env::var(DEADLINE_VARIABLE).map_or(DEADLINE, |seconds| Duration::from_secs(seconds.parse().unwrap()))
+}
+
 /// Waits until `condition` holds, and panics if it never does.
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + DEADLINE;
+    let deadline = Instant::now() + patience();
     while !condition() {
-        assert!(Instant::now() < deadline, "the condition did not come true within {DEADLINE:?}");
+        assert!(Instant::now() < deadline, "the condition did not come true within {:?}", patience());
         std::thread::sleep(POLL_INTERVAL);
     }
 }
 
 /// Waits for a child to end. One that hangs is killed, which its status shows.
 pub fn wait_for_exit(child: &mut Child) -> ExitStatus {
-    let deadline = Instant::now() + DEADLINE;
+    let deadline = Instant::now() + patience();
     while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
         std::thread::sleep(POLL_INTERVAL);
     }

@@ -43,11 +43,24 @@ const RUNTIME_CRATES: &[&str] = &[
 ];
 /// How the names of the C runtime's and the allocators' functions start, when they are linked into the executable.
 const RUNTIME_PREFIXES: &[&str] = &["_", "je_", "mi_", "rust_"];
-const RUNTIME_FUNCTIONS: &[&str] =
-    &["calloc", "clone", "free", "main", "malloc", "memcmp", "memcpy", "memmove", "memset", "realloc", "start_thread"];
+const RUNTIME_FUNCTIONS: &[&str] = &[
+    "calloc",
+    "clone",
+    "free",
+    "libc_start_main_stage2",
+    "main",
+    "malloc",
+    "memcmp",
+    "memcpy",
+    "memmove",
+    "memset",
+    "realloc",
+    "start",
+    "start_thread",
+];
 /// How the file names of the system's shared libraries start.
 const RUNTIME_LIBRARIES: &[&str] =
-    &["ld-linux", "libc.", "libgcc_s.", "libjemalloc", "libm.", "libmimalloc", "libpthread.", "linux-vdso"];
+    &["ld-linux", "ld-musl", "libc.", "libgcc_s.", "libjemalloc", "libm.", "libmimalloc", "libpthread.", "linux-vdso"];
 /// The methods through which libraries call the program's futures and closures.
 const ADAPTER_METHODS: &[&str] = &["call", "call_mut", "call_once", "in_scope", "poll", "poll_next"];
 /// Cargo and the compiler keep the sources of libraries below these folders.

@@ -1,9 +1,9 @@
-//! The sampler for Linux on x86-64.
+//! The sampler for Linux on x86-64 and aarch64.
 //!
 //! | File | Runs on | Job |
 //! |---|---|---|
-//! | [`thread`], [`timer`], [`signal_stack`] | a thread's first span, and its end | starts and stops its samples |
-//! | [`signal`], [`unwind`], [`ring`] | the signal handler | takes one sample |
+//! | [`thread`], [`timer`], [`own_stack`], [`signal_stack`] | a thread's first span, and its end | starts and stops its samples |
+//! | [`signal`], [`unwind`], [`table`], [`processor`], [`ring`] | the signal handler | takes one sample |
 //! | [`modules`], [`namer`], [`symbols`], [`demangle`] | the worker | follows `dlopen`, and names addresses |
 //!
 //! The handler never allocates and never waits. It reads only the thread's own stack and memory that we keep alive.
@@ -11,10 +11,15 @@
 mod demangle;
 mod modules;
 mod namer;
+mod own_stack;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 mod ring;
 mod signal;
 mod signal_stack;
 mod symbols;
+mod table;
 mod thread;
 mod timer;
 mod unwind;

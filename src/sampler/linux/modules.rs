@@ -4,16 +4,15 @@
 //! nothing else ever reads its memory. Those of the executable are used where they are.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
-use framehop::ExplicitModuleSectionInfo;
 use spin::mutex::SpinMutex;
 
+use super::table::{Bytes, Section, UnwindTable};
 use crate::os::{self, ForkHooks};
 
 /// The most bytes of tables that are copied. A sample ends in a library that is beyond this.
@@ -26,8 +25,6 @@ const FRAMES_POINTER: Range<usize> = 4..8;
 /// Held while the loader is locked, and across a fork. The child would otherwise inherit the locked loader.
 static LISTING: SpinMutex<(), spin::Yield> = SpinMutex::new(());
 
-pub(super) type Bytes = Cow<'static, [u8]>;
-
 /// A loaded file.
 pub(super) struct Module {
     /// `None` for the executable.
@@ -36,7 +33,7 @@ pub(super) struct Module {
     pub(super) bias: u64,
     pub(super) code: Range<u64>,
     pub(super) fingerprint: Option<Fingerprint>,
-    pub(super) unwind_data: Option<framehop::Module<Bytes>>,
+    pub(super) unwind_table: Option<UnwindTable>,
     copied_bytes: usize,
 }
 
@@ -118,37 +115,29 @@ impl Modules {
 
         let bias = file.0.dlpi_addr;
         let path = path.map(Path::to_owned);
-        let mut module = Module { path, bias, code, fingerprint, unwind_data: None, copied_bytes: 0 };
+        let mut module = Module { path, bias, code, fingerprint, unwind_table: None, copied_bytes: 0 };
         if let Some((index, frames)) = file.unwind_sections() {
             let copied_bytes = if is_executable { 0 } else { index.len() + frames.len() };
             if copied_bytes <= room {
                 module.copied_bytes = copied_bytes;
-                module.unwind_data = Some(unwind_data(&module, index, frames));
+                let index = keep_section(index, is_executable);
+                let frames = keep_section(frames, is_executable);
+                module.unwind_table = Some(UnwindTable { index, frames });
             }
         }
         Some(Arc::new(module))
     }
 }
 
-/// Returns a module for the unwinder, from its `.eh_frame_hdr` and `.eh_frame`.
-fn unwind_data(module: &Module, index: &[u8], frames: &[u8]) -> framehop::Module<Bytes> {
-    let keep = |bytes: &[u8]| match module.path {
-        Some(_) => Cow::Owned(bytes.to_vec()),
+/// Returns a section of a loaded file in a form that stays valid when the file is unloaded.
+fn keep_section(loaded: &[u8], is_of_executable: bool) -> Section {
+    let bytes = if is_of_executable {
         // SAFETY: the executable is never unloaded, and nothing writes to its unwind tables.
-        None => Cow::Borrowed(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) }),
+        Bytes::Loaded(unsafe { std::slice::from_raw_parts(loaded.as_ptr(), loaded.len()) })
+    } else {
+        Bytes::Copied(loaded.into())
     };
-    let addresses_in_file = |bytes: &[u8]| {
-        let start = (bytes.as_ptr().addr() as u64).wrapping_sub(module.bias);
-        start..start + bytes.len() as u64
-    };
-    let sections = ExplicitModuleSectionInfo {
-        eh_frame_hdr_svma: Some(addresses_in_file(index)),
-        eh_frame_hdr: Some(keep(index)),
-        eh_frame_svma: Some(addresses_in_file(frames)),
-        eh_frame: Some(keep(frames)),
-        ..ExplicitModuleSectionInfo::default()
-    };
-    framehop::Module::new(String::new(), module.code.clone(), module.bias, sections)
+    Section { address: loaded.as_ptr().addr() as u64, bytes }
 }
 
 /// A file that cannot be unloaded while this is borrowed.

@@ -11,8 +11,8 @@ use std::{io, ptr};
 
 /// Only the pages that are touched take memory.
 const STACK_BYTES: usize = 512 << 10;
-/// An inaccessible page below the stack turns an overflow into a fault.
-const GUARD_BYTES: usize = 4096;
+/// An inaccessible page below the stack turns an overflow into a fault. On aarch64 a page can be this large.
+const GUARD_BYTES: usize = 64 << 10;
 /// The unwinder's stack space. It needs about a third of this in a debug build, and less in a release build.
 const UNWINDING_BYTES: usize = 256 << 10;
 

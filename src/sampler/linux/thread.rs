@@ -15,10 +15,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, ptr};
 
+use super::own_stack::own_stack;
 use super::ring::Ring;
 use super::timer::CpuTimer;
-use super::unwind::{MAX_FRAMES, Registers, StackEnd, own_stack};
-use super::{Shared, signal, signal_stack};
+use super::unwind::{MAX_FRAMES, StackEnd};
+use super::{Shared, processor, signal, signal_stack};
 use crate::os::{self, lock};
 use crate::record::ThreadId;
 
@@ -82,9 +83,9 @@ impl SampledThread {
 
     /// This is apart from [`take_sample`] so that its array takes no room on a stack that is too small for it.
     #[inline(never)]
-    fn push_whole_stack(&self, time: u64, periods: u32, registers: Registers) {
+    fn push_whole_stack(&self, time: u64, periods: u32, context: &libc::ucontext_t) {
         let mut addresses = [0; MAX_FRAMES];
-        let (len, end) = self.shared.unwinders.unwind(registers, &self.stack, &mut addresses);
+        let (len, end) = self.shared.unwinders.unwind(context, &self.stack, &mut addresses);
         self.ring.push(time, periods, &addresses[..len], end);
     }
 }
@@ -163,10 +164,9 @@ pub(super) fn take_sample(index: usize, periods: u32, context: &libc::ucontext_t
         return;
     }
     let time = thread.shared.clock.now();
-    let registers = Registers::at(context);
     if signal_stack::has_room(&context.uc_stack) {
-        thread.push_whole_stack(time, periods, registers);
+        thread.push_whole_stack(time, periods, context);
     } else {
-        thread.ring.push(time, periods, &[registers.instruction], StackEnd::Unknown);
+        thread.ring.push(time, periods, &[processor::instruction_at(context)], StackEnd::Unknown);
     }
 }

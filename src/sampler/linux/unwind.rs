@@ -8,19 +8,20 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{FrameAddress, MustNotAllocateDuringUnwind, Unwinder as _};
 use spin::mutex::SpinMutex;
 
-use super::modules::{Bytes, Modules};
+use super::modules::Modules;
+use super::processor::{self, Cache, HAS_LINK_REGISTER, Registers, Rules};
+use super::table::{Bytes, UnwindTable};
 
 /// The most frames of a sample. A deeper stack loses its outer ones.
 pub(super) const MAX_FRAMES: usize = 128;
 /// A handler can lose its core while it has an unwinder, so there are this many more of them than cores.
 const SPARE_UNWINDERS: usize = 4;
 const MAX_UNWINDERS: usize = 128;
-/// With no limit on its size, the C library reports a main stack that reaches down to where the heap will grow.
-const MAX_STACK_BYTES: u64 = 128 << 20;
+/// The size of an unwinder's cache of checked addresses. A prime spreads them well.
+const CHECKED_ADDRESSES: usize = 509;
 const WORD_BYTES: u64 = size_of::<u64>() as u64;
 
 /// Why a sample has no further frames.
@@ -40,67 +41,38 @@ impl StackEnd {
     }
 }
 
-/// The registers that unwinding starts from.
-#[derive(Clone, Copy)]
-pub(super) struct Registers {
-    pub(super) instruction: u64,
-    stack: u64,
-    base: u64,
-}
-
-impl Registers {
-    pub(super) fn at(context: &libc::ucontext_t) -> Registers {
-        let read = |register: i32| context.uc_mcontext.gregs[register as usize] as u64;
-        Registers { instruction: read(libc::REG_RIP), stack: read(libc::REG_RSP), base: read(libc::REG_RBP) }
-    }
-}
-
-/// Returns the addresses of the calling thread's stack.
-pub(super) fn own_stack() -> Option<Range<u64>> {
-    let mut bottom = std::ptr::null_mut();
-    let mut len = 0;
-    // SAFETY: the first call initialises the attributes, which are read and destroyed only if it has succeeded.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
-            return None;
-        }
-        libc::pthread_attr_getstack(&attributes, &mut bottom, &mut len);
-        libc::pthread_attr_destroy(&mut attributes);
-    }
-    let top = (bottom.addr() + len) as u64;
-    Some(top - MAX_STACK_BYTES.min(len as u64)..top)
-}
-
 /// The unwind tables of the loaded files.
 struct Tables {
-    rules: UnwinderX86_64<Bytes, MustNotAllocateDuringUnwind>,
-    /// The code that has tables, in ascending order.
-    code: Vec<Range<u64>>,
+    rules: Rules<Bytes, MustNotAllocateDuringUnwind>,
+    /// The code that has a table, in ascending order.
+    files: Vec<(Range<u64>, UnwindTable)>,
 }
 
 impl Tables {
     fn new(modules: &Modules) -> Arc<Tables> {
-        let mut tables = Tables { rules: UnwinderX86_64::new(), code: Vec::new() };
+        let mut tables = Tables { rules: Rules::new(), files: Vec::new() };
         for module in modules.all() {
-            if let Some(unwind_data) = &module.unwind_data {
-                tables.rules.add_module(unwind_data.clone());
-                tables.code.push(module.code.clone());
+            if let Some(table) = &module.unwind_table {
+                tables.rules.add_module(table.to_module(module.code.clone(), module.bias));
+                tables.files.push((module.code.clone(), table.clone()));
             }
         }
         Arc::new(tables)
     }
 
-    fn cover(&self, address: u64) -> bool {
-        let index = self.code.partition_point(|code| code.end <= address);
-        self.code.get(index).is_some_and(|code| code.contains(&address))
+    fn table_at(&self, address: u64) -> Option<&UnwindTable> {
+        let index = self.files.partition_point(|(code, _)| code.end <= address);
+        let (code, table) = self.files.get(index)?;
+        code.contains(&address).then_some(table)
     }
 }
 
 /// All that one handler needs to unwind.
 struct Unwinder {
     tables: Arc<Tables>,
-    cache: CacheX86_64<MustNotAllocateDuringUnwind>,
+    cache: Cache<MustNotAllocateDuringUnwind>,
+    /// Recent addresses for which `tables` has an entry that framehop can follow.
+    checked: [Option<u64>; CHECKED_ADDRESSES],
 }
 
 /// The unwinders that the handlers of all threads share. A handler takes the first that is free, and never waits.
@@ -110,7 +82,10 @@ impl Unwinders {
     pub(super) fn new(modules: &Modules) -> Unwinders {
         let tables = Tables::new(modules);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let unwinder = || SpinMutex::new(Unwinder { tables: tables.clone(), cache: CacheX86_64::new_in() });
+        let unwinder = || {
+            let checked = [None; CHECKED_ADDRESSES];
+            SpinMutex::new(Unwinder { tables: tables.clone(), cache: Cache::new_in(), checked })
+        };
         Unwinders(std::iter::repeat_with(unwinder).take((cores + SPARE_UNWINDERS).min(MAX_UNWINDERS)).collect())
     }
 
@@ -121,6 +96,7 @@ impl Unwinders {
             loop {
                 if let Some(mut unwinder) = unwinder.try_lock() {
                     unwinder.tables = tables.clone();
+                    unwinder.checked.fill(None);
                     break;
                 }
                 std::thread::yield_now();
@@ -128,17 +104,18 @@ impl Unwinders {
         }
     }
 
-    /// Fills `addresses` from the leaf outwards, and returns how many there are. `stack` must be [`own_stack`].
+    /// Fills `addresses` from the leaf outwards, and returns how many there are. `stack` must be the thread's own.
     ///
     /// The address of a caller is within its call instruction, so that it is sure to be in the calling function.
     pub(super) fn unwind(
         &self,
-        registers: Registers,
+        context: &libc::ucontext_t,
         stack: &Range<u64>,
         addresses: &mut [u64; MAX_FRAMES],
     ) -> (usize, StackEnd) {
-        addresses[0] = registers.instruction;
-        if !stack.contains(&registers.stack) {
+        addresses[0] = processor::instruction_at(context);
+        let registers = processor::registers_at(context);
+        if !stack.contains(&registers.sp()) {
             return (1, StackEnd::Unknown);
         }
         match self.0.iter().find_map(SpinMutex::try_lock) {
@@ -149,30 +126,53 @@ impl Unwinders {
 }
 
 impl Unwinder {
-    fn add_callers(&mut self, start: Registers, stack_top: u64, addresses: &mut [u64]) -> (usize, StackEnd) {
+    /// Fills `addresses` after the first, which is the leaf.
+    fn add_callers(&mut self, mut registers: Registers, stack_top: u64, addresses: &mut [u64]) -> (usize, StackEnd) {
+        let words_in_use = registers.sp()..=stack_top - WORD_BYTES;
         let mut read_stack = |address: u64| {
-            if address < start.stack || address > stack_top - WORD_BYTES || !address.is_multiple_of(WORD_BYTES) {
+            if !words_in_use.contains(&address) || !address.is_multiple_of(WORD_BYTES) {
                 return Err(());
             }
             // SAFETY: the word is aligned and in the part of this thread's stack that is in use, so it is mapped.
             Ok(unsafe { std::ptr::with_exposed_provenance::<u64>(address as usize).read_volatile() })
         };
-        let mut registers = UnwindRegsX86_64::new(start.instruction, start.stack, start.base);
-        let mut frame = FrameAddress::from_instruction_pointer(start.instruction);
+        let mut frame = FrameAddress::from_instruction_pointer(addresses[0]);
         for (len, address) in (1..).zip(&mut addresses[1..]) {
-            // Without tables the unwinder would guess, and a wrong caller is worse than none.
-            if !self.tables.cover(frame.address_for_lookup()) {
-                return (len, StackEnd::Unknown);
-            }
-            let caller = match self.tables.rules.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
-                Ok(Some(return_address)) => FrameAddress::from_return_address(return_address),
-                Ok(None) => return (len, StackEnd::Root),
-                Err(_) => None,
+            let caller = match self.unwind_frame(frame, &mut registers, &mut read_stack) {
+                Ok(return_address) => FrameAddress::from_return_address(return_address),
+                Err(end) => return (len, end),
             };
             let Some(caller) = caller else { return (len, StackEnd::Unknown) };
             *address = caller.address_for_lookup();
             frame = caller;
         }
         (addresses.len(), StackEnd::TooDeep)
+    }
+
+    /// Changes `registers` to those of the caller of `frame`. Returns the return address, or why there is none.
+    fn unwind_frame(
+        &mut self,
+        frame: FrameAddress,
+        registers: &mut Registers,
+        read_stack: &mut impl FnMut(u64) -> Result<u64, ()>,
+    ) -> Result<u64, StackEnd> {
+        // Without an entry framehop would guess, and a wrong caller is worse than none. musl has no entries at all.
+        let address = frame.address_for_lookup();
+        let checked = &mut self.checked[address as usize % CHECKED_ADDRESSES];
+        if *checked != Some(address) {
+            match self.tables.table_at(address).ok_or(StackEnd::Unknown)?.entry_at(address) {
+                Some(_entry) => {
+                    #[cfg(target_arch = "aarch64")]
+                    if let Some(entry) = processor::SigningEntry::new(_entry) {
+                        return entry.unwind_frame(frame, registers, read_stack).ok_or(StackEnd::Unknown);
+                    }
+                    *checked = Some(address);
+                }
+                None if HAS_LINK_REGISTER && !frame.is_return_address() => {}
+                None => return Err(StackEnd::Unknown),
+            }
+        }
+        let return_address = self.tables.rules.unwind_frame(frame, registers, &mut self.cache, read_stack);
+        return_address.map_err(|_| StackEnd::Unknown)?.ok_or(StackEnd::Root)
     }
 }
