@@ -30,6 +30,13 @@ need_rust() {
     [[ -x $prefix/bin/rustc ]] || micromamba create -q -y -p "$prefix" -c conda-forge "rust=$1" "${@:2}"
 }
 
+# Installs a Rust for other platforms into "$cross_rust". conda-forge has all these parts of this version.
+need_cross_rust() {
+    local version=1.94.0
+    cross_rust=$tools/rust-$version
+    need_rust $version rust-src=$version rust-std-{aarch64-unknown-linux-gnu,aarch64-apple-darwin,x86_64-pc-windows-msvc}
+}
+
 # Installs a version of a Python package into "$tools/NAME-VERSION", unless it is there already.
 need_python() {
     need python3-pip
