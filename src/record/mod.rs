@@ -67,6 +67,8 @@ pub(crate) mod distribution;
 pub(crate) mod event_type;
 mod extension;
 mod fields;
+#[cfg(any(feature = "otlp", feature = "tower"))]
+mod grpc;
 pub(crate) mod histogram;
 mod ids;
 mod outcome;
@@ -97,6 +99,8 @@ pub use extension::Extension;
 pub(crate) use extension::{Attachment, LastingExtensions};
 pub use fields::{ErrorChain, Field, FieldBuffer, Fields, Value};
 pub(crate) use fields::{FieldWriter, Keys, TextKind};
+#[cfg(any(feature = "otlp", feature = "tower"))]
+pub(crate) use grpc::grpc_status_name;
 pub(crate) use histogram::Histogram;
 pub(crate) use ids::long_duration;
 pub use ids::{CallId, CounterId, EventId, RunId, SectionId, ThreadId, Timestamp};

@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, header};
 
 use crate::os::lock;
+use crate::record::grpc_status_name;
 
 /// The value of `rpc.system.name`, and the name of a span whose method is not known.
 pub(super) const SYSTEM: &str = "grpc";
@@ -14,27 +15,6 @@ pub(super) const SYSTEM: &str = "grpc";
 /// These limit the memory for a server that answers `OK` to any path.
 const MAX_METHODS: usize = 1024;
 const MAX_METHOD_BYTES: usize = 512;
-
-/// The names of the status codes, by number.
-const STATUS_NAMES: [&str; 17] = [
-    "OK",
-    "CANCELLED",
-    "UNKNOWN",
-    "INVALID_ARGUMENT",
-    "DEADLINE_EXCEEDED",
-    "NOT_FOUND",
-    "ALREADY_EXISTS",
-    "PERMISSION_DENIED",
-    "RESOURCE_EXHAUSTED",
-    "FAILED_PRECONDITION",
-    "ABORTED",
-    "OUT_OF_RANGE",
-    "UNIMPLEMENTED",
-    "INTERNAL",
-    "UNAVAILABLE",
-    "DATA_LOSS",
-    "UNAUTHENTICATED",
-];
 
 /// The status of a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +27,7 @@ impl Status {
     /// Reads the status from trailers, or from the headers of a response that has no body.
     pub(super) fn read(headers: &HeaderMap) -> Option<Status> {
         let code = headers.get("grpc-status")?.to_str().ok().and_then(|code| code.parse::<usize>().ok());
-        Some(code.and_then(|code| STATUS_NAMES.get(code)).map_or(Status::UNKNOWN, |name| Status(name)))
+        Some(code.map(grpc_status_name).map_or(Status::UNKNOWN, Status))
     }
 
     /// Returns `true` for the statuses that OpenTelemetry counts against a server. The others are the caller's fault.

@@ -12,6 +12,7 @@ use prost::Message;
 use super::advice::{self, with_advice};
 use crate::otlp::Signal;
 use crate::otlp::queue::BatchResult;
+use crate::record::grpc_status_name;
 
 /// The most bytes of a response that are read, before and after decompression.
 pub(super) const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -24,27 +25,6 @@ const RETRYABLE_STATUSES: [StatusCode; 4] = [
     StatusCode::BAD_GATEWAY,
     StatusCode::SERVICE_UNAVAILABLE,
     StatusCode::GATEWAY_TIMEOUT,
-];
-
-/// The names of the gRPC statuses, indexed by their codes.
-const GRPC_STATUSES: [&str; 17] = [
-    "OK",
-    "CANCELLED",
-    "UNKNOWN",
-    "INVALID_ARGUMENT",
-    "DEADLINE_EXCEEDED",
-    "NOT_FOUND",
-    "ALREADY_EXISTS",
-    "PERMISSION_DENIED",
-    "RESOURCE_EXHAUSTED",
-    "FAILED_PRECONDITION",
-    "ABORTED",
-    "OUT_OF_RANGE",
-    "UNIMPLEMENTED",
-    "INTERNAL",
-    "UNAVAILABLE",
-    "DATA_LOSS",
-    "UNAUTHENTICATED",
 ];
 
 /// The result of one attempt.
@@ -209,7 +189,7 @@ pub(super) fn from_grpc(head: &Parts, body: &[u8], signal: Signal, redact: impl 
             _ => from_http(head, body, signal, redact),
         };
     };
-    let status = *GRPC_STATUSES.get(code).unwrap_or(&"UNKNOWN");
+    let status = grpc_status_name(code);
     if status == "OK" {
         let is_compressed = body.first() == Some(&1);
         let message = body.get(GRPC_PREFIX_BYTES..).unwrap_or_default();
