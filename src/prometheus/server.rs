@@ -174,3 +174,41 @@ fn response(status: StatusCode, content_type: &'static str, body: Bytes) -> Resp
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[test]
+    fn each_render_is_followed_by_a_pause_of_its_own_length() {
+        let (sender, renders) = mpsc::channel();
+        let render = move || {
+            let start = Instant::now();
+            std::thread::sleep(Duration::from_millis(30));
+            sender.send(start..Instant::now()).unwrap();
+            "metrics".to_owned()
+        };
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Server::start(listener, &Notifier::default(), render).unwrap();
+
+        let send_request = |()| {
+            let mut stream = std::net::TcpStream::connect(server.address).unwrap();
+            stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+            stream
+        };
+        for mut stream in [(); 3].map(send_request) {
+            let mut response = String::new();
+            stream.read_to_string(&mut response).unwrap();
+            assert!(response.ends_with("\r\n\r\nmetrics"), "{response}");
+        }
+
+        let renders: Vec<_> = renders.try_iter().collect();
+        assert_eq!(renders.len(), 3);
+        for pair in renders.windows(2) {
+            // Load can only make a pause longer.
+            assert!(pair[1].start - pair[0].end >= pair[0].end - pair[0].start, "{renders:?}");
+        }
+    }
+}

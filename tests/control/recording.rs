@@ -275,4 +275,25 @@ own_process! {
             assert_eq!(listed.err.contains("slow.timelinez: it was left out"), files.contains(&"own.timelinez"));
         }
     }
+
+    fn a_recording_is_not_added_to_a_dump_that_may_hold_its_calls() {
+        let place = Place::new();
+        let (clock, _guard) = place.start(Way::Layer, |builder| builder.with_flight_recorder(1 << 20));
+        let request = || info_span!("request").in_scope(|| clock.advance(ms(1)));
+        request();
+        place.text(&["ctl", "dump", "-o", "before.timelinez"]);
+        clock.advance(ms(20));
+        let recording = place.record();
+        request();
+        recording.end();
+        place.text(&["ctl", "dump", "-o", "after.timelinez"]);
+
+        let cause = format!("after.timelinez and {RECORDING} are of one run and may hold the same calls");
+        for command in ["report", "calls", "tree"] {
+            place.assert_fails(&[command, "after.timelinez", RECORDING], &cause);
+            place.assert_fails(&[command, RECORDING, "after.timelinez"], &cause);
+        }
+        let listed = place.text(&["calls", "before.timelinez", RECORDING]);
+        assert_eq!(listed.matches("request ").count(), 2, "{listed}");
+    }
 }

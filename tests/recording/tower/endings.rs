@@ -240,4 +240,28 @@ each_way! {
         assert!(rig.guard.snapshot().section("request[no.Such/A]").is_none());
         rig.finish();
     }
+
+    fn a_server_that_accepts_any_grpc_method_names_only_the_first_1024_short_ones(way) {
+        let rig = way.start_with(|builder| builder.with_group_limit(2000));
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let accept = async |_: Request<()>| Response::builder().header("grpc-status", "0").body(Body::empty());
+        let mut service = ServerLayer::new().layer(service_fn(accept));
+        let mut call = |method: &str| {
+            let request = Request::post(format!("/{method}")).header(GRPC.0, GRPC.1).body(()).unwrap();
+            runtime.block_on(service.call(request)).unwrap();
+        };
+
+        call(&"m".repeat(513));
+        assert_eq!(rig.figures("request[grpc]").calls(), 1);
+        call(&"m".repeat(512));
+        for number in 2..=1024 {
+            call(&format!("any.Service/M{number}"));
+        }
+        assert_eq!(rig.figures("request[grpc]").calls(), 1);
+
+        call("any.Service/M1025");
+        call("any.Service/M1024");
+        assert_eq!(rig.figures("request[grpc]").calls(), 2);
+        assert_eq!(rig.figures("request[any.Service/M1024]").calls(), 2);
+    }
 }
