@@ -78,7 +78,7 @@ impl Declarations {
     pub(super) fn update(&self, copy: &mut Catalog, field_names: Option<&mut Vec<Arc<str>>>) {
         let known_names = lock(&self.field_names);
         while let Some(section) = self.section(SectionId(copy.sections.len() as u32)) {
-            copy.sections.push(section.clone());
+            Arc::make_mut(&mut copy.sections).push(section.clone());
         }
         while let Some(site) = self.event(EventId(copy.events.len() as u32)) {
             copy.events.push(site.clone());

@@ -7,7 +7,9 @@ use crate::record::{Counter, CounterId, EventId, EventSite, Record, Section, Sec
 /// A run's declarations. Each is stored at the index of its id.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
-    pub(crate) sections: Vec<Arc<Section>>,
+    /// Clones share the list until one of them grows. With groups it can be long, and a page clones the catalog for each
+    /// call that it draws.
+    pub(crate) sections: Arc<Vec<Arc<Section>>>,
     pub(crate) events: Vec<Arc<EventSite>>,
     pub(crate) counters: Vec<Arc<Counter>>,
 }
@@ -24,7 +26,7 @@ impl Catalog {
     /// Stores the declaration in `record`. Returns `false` unless it declares the next id of its kind.
     pub(crate) fn declare(&mut self, record: &Record<'_>) -> bool {
         match *record {
-            Record::Section(section) => push_if_next(&mut self.sections, section.id.0, section),
+            Record::Section(section) => push_if_next(Arc::make_mut(&mut self.sections), section.id.0, section),
             Record::EventSite(site) => push_if_next(&mut self.events, site.id.0, site),
             Record::Counter(counter) => push_if_next(&mut self.counters, counter.id.0, counter),
             _ => false,

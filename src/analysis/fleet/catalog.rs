@@ -76,7 +76,8 @@ impl Union {
         }
         let base = group.is_some().then(|| self.section(callsite.clone(), None));
         let id = SectionId(self.catalog.sections.len() as u32);
-        self.catalog.sections.push(Arc::new(Section { id, base: base.unwrap_or(id), callsite, group }));
+        let section = Section { id, base: base.unwrap_or(id), callsite, group };
+        Arc::make_mut(&mut self.catalog.sections).push(Arc::new(section));
         self.sections.insert(key, id);
         id
     }

@@ -43,7 +43,7 @@ pub(super) fn draw<C: Canvas>(
 /// then one for each event.
 fn declare_labels(catalog: &Catalog, canvas: &mut impl Canvas) -> io::Result<()> {
     canvas.declare_label("records lost", &Callsite::new("", "tracing_timeline", EventType::Default))?;
-    for section in &catalog.sections {
+    for section in catalog.sections.iter() {
         let name = section.callsite.label(section.group.as_ref());
         canvas.declare_label(&name, &section.callsite)?;
         canvas.declare_label(&format!("{name} (entered)"), &section.callsite)?;

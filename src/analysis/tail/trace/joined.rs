@@ -179,7 +179,7 @@ impl<'a> Joined<'a> {
         let ours = &self.info.catalog;
         let offsets = IdOffsets { section: ours.sections.len() as u32, event: ours.events.len() as u32 };
         let theirs = &entry.part.info;
-        for section in &theirs.catalog.sections {
+        for section in theirs.catalog.sections.iter() {
             let id = SectionId(offsets.section + section.id.0);
             let base = SectionId(offsets.section + theirs.base_of(section.id).0);
             self.info.add(&Record::Section(&Section { id, base, ..Section::clone(section) }));
