@@ -110,7 +110,11 @@ impl Decoder {
     /// Returns a buffer for the content of the next block. Fill it, and then call [`start_block`](Self::start_block).
     pub(super) fn content_buffer(&mut self, len: usize) -> &mut [u8] {
         self.unread = ColumnRanges::default();
-        self.content.reserve_exact(len.saturating_sub(self.content.len()));
+        if len > self.content.capacity() {
+            // New memory comes zeroed, and the old content need not be copied. It is freed first, to keep the peak low.
+            self.content = Vec::new();
+            self.content = vec![0; len];
+        }
         self.content.resize(len, 0);
         &mut self.content
     }
