@@ -76,10 +76,11 @@ impl Sender {
                 Next::Stop => return,
             };
             let result = self.deliver(&batch, is_retry).await;
-            let has_given_up = result.dropped > 0;
+            // A replay, or a program that is ending, would wait just as long again for each remaining batch. This is
+            // decided first, since completing the batch ends a flush, after which the program may end at once.
+            let drops_the_rest = result.dropped > 0 && (self.queue.mode == Mode::Replay || self.queue.is_ending());
             self.queue.complete(self.signal, batch.id, result);
-            // A replay, or a program that is ending, would wait just as long again for each remaining batch.
-            if has_given_up && (self.queue.mode == Mode::Replay || self.queue.is_ending()) {
+            if drops_the_rest {
                 self.queue.close(self.signal, "the collector does not answer");
                 return;
             }
