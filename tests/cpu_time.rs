@@ -211,11 +211,14 @@ each_way! {
         let recording = Recording::start(way, |builder| builder);
         let span = info_span!("work").entered();
         sleep();
+        let reset_start = Instant::now();
         recording.guard.reset();
+        // A reset reads the thread's waits and then the clock, so a wait between the two goes to the new period.
+        let unmeasured = reset_start.elapsed();
         burn();
         drop(span);
         let work = figures(&recording.guard.snapshot(), "work");
-        assert!(work.cpu().unwrap() + RESOLUTION >= PLANTED, "{work:?}");
+        assert!(work.cpu().unwrap() + unmeasured + RESOLUTION >= PLANTED, "{work:?} {unmeasured:?}");
     }
 }
 
