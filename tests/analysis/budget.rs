@@ -41,7 +41,7 @@ fn refused(cause: &str, lines: &[&str], bytes: &[u8]) {
 
 #[test]
 fn open_calls() {
-    let bytes = Craft::new().repeat(1_900_000, |it, n| it.begin(0, 0, n, &[])).finish();
+    let bytes = Craft::new().open_calls(0, 1_900_000, &[]).finish();
     refused(MEMORY, &["tree IN", "calls IN", "convert IN out.pftrace"], &bytes);
 }
 
@@ -72,7 +72,7 @@ fn searches_that_grow_with_the_square_unless_the_records_are_trusted() {
 
 #[test]
 fn too_many_open_calls_are_blamed_on_the_input_whatever_is_selected() {
-    let bytes = Craft::new().repeat(2_000_001, |it, n| it.begin(0, 0, n, &[])).finish();
+    let bytes = Craft::new().open_calls(0, 2_000_001, &[]).finish();
     refused("more than 2000000 calls are open at once", &["convert IN out.timelinez --thread 7"], &bytes);
 }
 
@@ -102,7 +102,7 @@ fn the_fields_of_calls_that_are_open_before_a_window() {
 #[test]
 fn the_calls_that_a_window_starts_with_all_at_once() {
     let mut craft = Craft::new();
-    craft.repeat(900_000, |it, n| it.begin(0, 0, n, &[]));
+    craft.open_calls(0, 900_000, &[]);
     craft.now = 2_000_000_000;
     refused(MEMORY, &["tree IN --since 1s"], &craft.begin(0, 0, 900_000, &[]).finish());
 }

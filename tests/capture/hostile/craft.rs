@@ -19,6 +19,8 @@ const FIGURES: u8 = 0x8f;
 const STATISTICS: u8 = 0x9f;
 const COUNTER: u8 = 0xbf;
 
+/// A difference of one between two ids, in zigzag encoding.
+const NEXT_ID: u8 = 2;
 /// The type of a string field.
 const STRING: u8 = 7;
 /// A block ends when its content exceeds this many bytes.
@@ -72,9 +74,7 @@ impl Craft {
         for part in parts {
             self.operations.extend_from_slice(part);
         }
-        if self.operations.len() + self.times.len() + self.fields.len() > BLOCK_SIZE {
-            self.end_block();
-        }
+        self.end_block_if_full();
         self
     }
 
@@ -92,6 +92,12 @@ impl Craft {
         }
         self.operations.push(first_byte);
         self.timed(parts)
+    }
+
+    fn end_block_if_full(&mut self) {
+        if self.operations.len() + self.times.len() + self.fields.len() > BLOCK_SIZE {
+            self.end_block();
+        }
     }
 
     fn end_block(&mut self) {
@@ -156,6 +162,30 @@ impl Craft {
         let id = delta(&mut self.last_begun_call, call);
         self.last_named_call = call;
         self.record(flags, &[&number(section), &id], fields)
+    }
+
+    /// Begins the calls below `count` in the section 0. It is much quicker than calling [`begin`](Self::begin) for each.
+    pub fn open_calls(&mut self, flags: u8, count: u64, fields: &[u8]) -> &mut Craft {
+        const BATCH: u64 = 1000;
+        let first_byte = if fields.is_empty() { flags } else { flags | HAS_FIELDS };
+        for first in (0..count).step_by(BATCH as usize) {
+            let len = BATCH.min(count - first);
+            self.operations.extend([first_byte, 0]);
+            self.operations.extend(delta(&mut self.last_begun_call, first));
+            self.times.extend(delta(&mut self.last_time, self.now));
+            // Each of the others has the next id and the same time.
+            let others = len as usize - 1;
+            self.operations.extend([first_byte, 0, NEXT_ID].repeat(others));
+            self.times.extend(vec![0; others]);
+            if !fields.is_empty() {
+                self.fields.extend(text(fields).repeat(len as usize));
+            }
+            self.last_begun_call = first + len - 1;
+            self.last_named_call = self.last_begun_call;
+            self.records += len;
+            self.end_block_if_full();
+        }
+        self
     }
 
     /// Appends a record about `call`. Its first byte makes it an Enter (1), an Exit (2), an End (3) or an Add (0x44).

@@ -156,7 +156,7 @@ fn long_fields() {
 
 #[test]
 fn a_million_open_calls_are_read_and_many_more_are_not() {
-    let open = |flags, count| Craft::new().repeat(count, |it, n| it.begin(flags, 0, n, &[0, 1])).finish();
+    let open = |flags, count| Craft::new().open_calls(flags, count, &[0, 1]).finish();
     expect(READS, &["report --by tag --format json"], &open(0, 1_000_000));
     expect(MEMORY, &REPORT, &open(0, 2_500_000));
     expect(MEMORY, &["report", "convert - --format packets"], &open(ENTERS, 1_200_000));
