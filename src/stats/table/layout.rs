@@ -1,13 +1,12 @@
 //! Aligns the cells of a table so that it fits the width of a terminal.
 
-use comfy_table::{CellAlignment, presets};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::stats::text::CUT_MARK;
 
 /// The spaces between two columns.
-const NORMAL_GAP: u16 = 2;
-const TIGHT_GAP: u16 = 1;
+const NORMAL_GAP: usize = 2;
+const TIGHT_GAP: usize = 1;
 /// Labels are never shortened to less than this, even if the table then does not fit.
 const MIN_LABEL_WIDTH: usize = 12;
 /// Long labels are shortened to this width before the figures give up their spaces.
@@ -33,18 +32,30 @@ pub fn align(mut rows: Vec<Vec<String>>, width: usize) -> String {
         }
     }
 
-    let mut table = comfy_table::Table::new();
-    table.load_style(presets::NOTHING).add_rows(rows);
-    for (index, column) in table.column_iter_mut().enumerate() {
-        if index == 0 {
-            column.set_padding((0, 0));
-            column.set_cell_alignment(CellAlignment::Left);
+    // Even an empty column is one character wide.
+    let widths: Vec<usize> = (0..column_count(&rows)).map(|column| column_width(&rows, column).max(1)).collect();
+    let lines: Vec<String> = rows.iter().map(|row| pad_cells(row, &widths, gap)).collect();
+    lines.join("\n")
+}
+
+fn pad_cells(row: &[String], widths: &[usize], gap: usize) -> String {
+    let mut line = String::new();
+    for (column, cell) in row.iter().enumerate() {
+        let padding = widths[column] - cell.width();
+        if column == 0 {
+            line.push_str(cell);
+            line.push_str(&" ".repeat(padding));
         } else {
-            column.set_padding((gap, 0));
-            column.set_cell_alignment(CellAlignment::Right);
+            line.push_str(&" ".repeat(gap + padding));
+            line.push_str(cell);
         }
     }
-    table.trim_fmt()
+    line.truncate(line.trim_end().len());
+    line
+}
+
+fn column_count(rows: &[Vec<String>]) -> usize {
+    rows.iter().map(Vec::len).max().unwrap_or(0)
 }
 
 fn column_width(rows: &[Vec<String>], column: usize) -> usize {
@@ -52,9 +63,8 @@ fn column_width(rows: &[Vec<String>], column: usize) -> usize {
 }
 
 /// Returns the width of all columns but the first, each with the gap before it.
-fn figures_width(rows: &[Vec<String>], gap: u16) -> usize {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    (1..columns).map(|column| usize::from(gap) + column_width(rows, column)).sum()
+fn figures_width(rows: &[Vec<String>], gap: usize) -> usize {
+    (1..column_count(rows)).map(|column| gap + column_width(rows, column)).sum()
 }
 
 /// Shortens `label` to `room` columns. It keeps both ends, since labels can differ at either.
@@ -84,6 +94,15 @@ pub fn take_columns(characters: impl Iterator<Item = char>, room: usize) -> Vec<
 #[cfg(test)]
 mod tests {
     use super::align;
+
+    #[test]
+    fn cells_are_padded_by_their_width_on_a_terminal() {
+        let rows =
+            [vec!["section", "calls", "p99"], vec!["読込", "7", "1.20 µs"], vec!["e\u{301}", "12", ""], vec!["short"]];
+        let rows = rows.iter().map(|row| row.iter().map(|&cell| cell.to_owned()).collect()).collect();
+        let lines = ["section  calls      p99", "読込         7  1.20 µs", "e\u{301}           12", "short"];
+        assert_eq!(align(rows, 80), lines.join("\n"));
+    }
 
     #[test]
     fn a_tight_table_keeps_the_spaces_of_a_time_of_day() {
