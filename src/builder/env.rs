@@ -128,6 +128,9 @@ fn is_read_elsewhere(name: &str) -> bool {
     name == "TRACING_TIMELINE_READ_UNLIMITED" || (!cfg!(feature = "otlp") && name.starts_with("TRACING_TIMELINE_OTLP_"))
 }
 
+/// Parses a variable's text and sets its option. If the text cannot be parsed, the builder comes back unchanged.
+type Setter<'a> = &'a dyn Fn(Builder, &str) -> (Builder, Parsed<()>);
+
 /// A builder to which variables are being applied.
 pub(super) struct Variables<'a> {
     pub(super) builder: Builder,
@@ -282,11 +285,19 @@ impl Variables<'_> {
     ///
     /// If `parse` or `set` refuses the value, the builder's error names the variable.
     pub(super) fn apply<T>(
-        mut self,
+        self,
         short_name: &str,
         parse: impl Fn(&str) -> Parsed<T>,
         set: impl Fn(Builder, T) -> Builder,
     ) -> Self {
+        self.apply_setter(short_name, &|builder, text| match parse(text) {
+            Ok(value) => (set(builder, value), Ok(())),
+            Err(problem) => (builder, Err(problem)),
+        })
+    }
+
+    /// The body of [`Variables::apply`]. It is not generic, so that it is compiled once and not for each variable.
+    fn apply_setter(mut self, short_name: &str, setter: Setter<'_>) -> Self {
         let name = format!("{PREFIX}{short_name}");
         let value = (self.get)(&name).unwrap_or_default();
         let written = value.to_string_lossy();
@@ -294,12 +305,15 @@ impl Variables<'_> {
         if text.is_empty() {
             return self;
         }
-        let parse = || if value.to_str().is_some() { parse(text) } else { Err("it is not UTF-8") };
+        let set = |builder| match value.to_str() {
+            Some(_) => setter(builder, text),
+            None => (builder, Err("it is not UTF-8")),
+        };
         if self.builder.on_error == OnError::Skip {
-            let problem = match parse().map(|parsed| set(Builder::for_trial(), parsed).error) {
-                Ok(Some(Error::Option { problem, .. })) => Some(problem),
-                Ok(_) => None,
-                Err(problem) => Some(problem.to_owned()),
+            let (trial, parsed) = set(Builder::for_trial());
+            let problem = match trial.error {
+                Some(Error::Option { problem, .. }) => Some(problem),
+                _ => parsed.err().map(str::to_owned),
             };
             if let Some(problem) = problem {
                 self.builder.skip_variable(&name, &format!("cannot use {written:?}: {problem}"));
@@ -312,9 +326,10 @@ impl Variables<'_> {
 
         // Sets an earlier error aside, so that any error from here on is known to be this variable's.
         let earlier_error = self.builder.error.take();
-        match parse() {
-            Ok(parsed) => self.builder = set(self.builder, parsed),
-            Err(problem) => self.builder.refuse(&name, problem.to_owned()),
+        let (builder, parsed) = set(self.builder);
+        self.builder = builder;
+        if let Err(problem) = parsed {
+            self.builder.refuse(&name, problem.to_owned());
         }
         if let Some(Error::Option { option, problem }) = &mut self.builder.error {
             *option = name;
@@ -325,7 +340,7 @@ impl Variables<'_> {
     }
 
     /// Like [`Variables::apply`], for a path, which need not be UTF-8. `set` gets `None` if the variable is off.
-    fn apply_path(mut self, short_name: &str, set: impl Fn(Builder, Option<PathBuf>) -> Builder) -> Self {
+    fn apply_path(mut self, short_name: &str, set: fn(Builder, Option<PathBuf>) -> Builder) -> Self {
         match (self.get)(&format!("{PREFIX}{short_name}")) {
             Some(path) if path.to_str().is_none() => {
                 self.builder = set(self.builder, Some(path.into()));
