@@ -18,8 +18,8 @@ pub(crate) fn ends_with_end_mark(file: &mut (impl Read + Seek)) -> io::Result<bo
         return Ok(packets::is_end_mark_last(&tail));
     }
     // To the reader, the part that is left out is damage, after which it finds the next block.
-    let mut reader = Reader::new(head.as_slice().chain(tail.as_slice()));
-    let Ok(summary) = reader.read_with(|_| Ok::<(), Infallible>(()));
+    let mut ends = head.as_slice().chain(tail.as_slice());
+    let Ok(summary) = Reader::of_dyn(&mut ends).read_with(|_| Ok::<(), Infallible>(()));
     Ok(summary.has_end_mark)
 }
 

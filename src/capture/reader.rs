@@ -81,6 +81,15 @@ impl Reader<File> {
     }
 }
 
+impl<'a> Reader<&'a mut dyn Read> {
+    /// Creates a reader for use inside this crate.
+    ///
+    /// The decoders are compiled again for each type of input, which is slow. With this type, they are compiled once.
+    pub(crate) fn of_dyn(input: &'a mut dyn Read) -> Self {
+        Reader::new(input)
+    }
+}
+
 impl<R: Read> Reader<R> {
     /// Creates a reader of any input.
     pub fn new(input: R) -> Self {

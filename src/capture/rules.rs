@@ -142,15 +142,20 @@ fn require(holds: bool, rule: &'static str) -> Result<(), &'static str> {
 #[inline]
 pub(super) fn has_repeated_id(record: &Record<'_>) -> bool {
     match record {
-        Record::Samples { values, .. } => has_repeat(values),
-        Record::Statistics(all) => has_repeat(&all.sections) || has_repeat(&all.events) || has_repeat(&all.counters),
+        Record::Samples { values, .. } => has_repeat(values, |counter| counter.0),
+        Record::Statistics(all) => {
+            has_repeat(&all.sections, |section| section.0)
+                || has_repeat(&all.events, |event| event.0)
+                || has_repeat(&all.counters, |counter| counter.0)
+        }
         _ => false,
     }
 }
 
+/// The ids are sorted as plain numbers, so that the sort is compiled once for all kinds.
 #[inline(never)]
-fn has_repeat<I: Copy + Ord, V>(list: &[(I, V)]) -> bool {
-    let mut ids: Vec<I> = list.iter().map(|&(id, _)| id).collect();
+fn has_repeat<I, V>(list: &[(I, V)], number_of: impl Fn(&I) -> u32) -> bool {
+    let mut ids: Vec<u32> = list.iter().map(|(id, _)| number_of(id)).collect();
     ids.sort_unstable();
     !ids.is_sorted_by(|a, b| a < b)
 }

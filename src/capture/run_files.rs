@@ -1,10 +1,11 @@
 //! Finding which files belong to one run, and reading them as one stream.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{ReadSummary, Reader, read_parts};
-use crate::record::{Part, Process, Record, Sink};
+use crate::record::{Part, Process, Record, Sink, sorting};
 use crate::stream::Budget;
 
 /// The captures of one run, in order. Read together, they yield each record once.
@@ -54,7 +55,7 @@ impl RunFiles {
     }
 
     fn from_group(mut files: Vec<CaptureFile>) -> RunFiles {
-        files.sort_by(|a, b| a.part().cmp(&b.part()).then_with(|| a.path.cmp(&b.path)));
+        sorting::sort_by(&mut files, |a, b| a.part().cmp(&b.part()).then_with(|| a.path.cmp(&b.path)));
         let process = files[0].process.clone();
         let paths = files.into_iter().map(|file| file.path).collect();
         RunFiles { process, paths, budget: None, keeps_unknown: false }
@@ -150,7 +151,8 @@ fn read_process(path: &Path) -> Option<Process> {
     if !path.is_file() {
         return None;
     }
-    let mut reader = Reader::open(path).ok()?;
+    let mut file = File::open(path).ok()?;
+    let mut reader = Reader::of_dyn(&mut file);
     for _ in 0..ATTEMPTS {
         if let Ok(Some(Record::Process(process))) = reader.read() {
             return Some(process.clone());

@@ -74,11 +74,42 @@ impl<W: io::Write> Writer<W> {
         }
     }
 
+    /// Like [`Sink::write`], which is large and always inlined, for a caller outside the worker's loop.
+    #[inline(never)]
+    pub(crate) fn write_not_inlined(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.write(record)
+    }
+
     #[inline(never)]
     fn check_and_write(&mut self, record: Record<'_>) -> io::Result<()> {
         self.rules.check(&record)?;
         let fields = self.names.translate(record.fields());
         self.encoder.write(&record.with_fields(fields))
+    }
+}
+
+/// The encoders are compiled again for each type of output, which is slow. With these methods, the one copy that writes
+/// to memory serves any output.
+impl Writer<Vec<u8>> {
+    /// Writes a record, and moves any block or packet that is complete to `output`.
+    pub(crate) fn write_to(&mut self, record: &Record<'_>, output: &mut dyn io::Write) -> io::Result<()> {
+        self.write_not_inlined(record)?;
+        self.drain_into(output)
+    }
+
+    /// Flushes the writer, and moves all its bytes to `output`.
+    pub(crate) fn flush_to(&mut self, output: &mut dyn io::Write) -> io::Result<()> {
+        self.flush()?;
+        self.drain_into(output)?;
+        output.flush()
+    }
+
+    fn drain_into(&mut self, output: &mut dyn io::Write) -> io::Result<()> {
+        let (_buffered, encoded) = self.output();
+        if encoded.is_empty() {
+            return Ok(());
+        }
+        output.write_all(encoded.drain(..).as_slice())
     }
 }
 

@@ -145,7 +145,7 @@ struct Encoder {
 impl Encoder {
     /// Writes the declarations and the open calls.
     fn start(&mut self, checkpoint: &Checkpoint) -> io::Result<()> {
-        checkpoint.replay(NewStream::Standalone, |record| match *record {
+        checkpoint.replay(NewStream::Standalone, &mut |record| match *record {
             Record::Process(process) => {
                 let process = Process { start: self.start, start_time: self.start_time, ..process.clone() };
                 self.pass(&Record::Process(&process))

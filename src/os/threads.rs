@@ -12,6 +12,11 @@ const MIN_STACK_BYTES: usize = 2 << 20;
 /// So the thread never takes a signal that the program waits for elsewhere, and a closed pipe or a limit on file sizes
 /// only makes its write fail.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    spawn_boxed(name, Box::new(work))
+}
+
+/// It is not generic, so that the code which starts a thread is compiled only once.
+fn spawn_boxed(name: &str, work: Box<dyn FnOnce() + Send>) -> io::Result<JoinHandle<()>> {
     let builder = std::thread::Builder::new().name(name.into()).stack_size(stack_bytes());
     // A new thread inherits this mask, so there is no moment at which it could take a signal.
     #[cfg(unix)]

@@ -75,6 +75,7 @@ mod outcome;
 mod owned;
 mod runtime;
 mod sink;
+pub(crate) mod sorting;
 mod stack_sample;
 pub(crate) mod statistics;
 pub(crate) mod status;

@@ -1,12 +1,12 @@
 //! Finds the sections that a rule names, and reads their figures.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use super::figure::{Figure, Sum, nanos};
 use super::limit::Value;
-use crate::record::{Callsite, Figures, Group};
+use crate::record::{Callsite, Figures, Group, sorting};
 use crate::stats::table::labels::{SectionRef, find_named};
 use crate::stats::{SectionStats, Snapshot};
 
@@ -62,12 +62,12 @@ fn reference(section: &SectionStats) -> SectionRef<'_> {
 
 fn describe_missing(name: &str, snapshot: &Snapshot) -> String {
     let label = |section: &SectionStats| if name.contains('[') { section.label() } else { section.name().to_owned() };
-    let distinct: BTreeSet<String> = snapshot.sections.iter().map(label).collect();
-    if distinct.is_empty() {
+    let mut labels: Vec<String> = snapshot.sections.iter().map(label).collect();
+    if labels.is_empty() {
         return format!("no section is named `{name}`, since no call at all was recorded");
     }
-    let mut labels = Vec::from_iter(distinct);
-    labels.sort_by_cached_key(|label| Reverse(likeness(label, name)));
+    sorting::sort_by_key(&mut labels, |label| (Reverse(likeness(label, name)), label.clone()));
+    labels.dedup();
     labels.truncate(MAX_SUGGESTIONS);
     format!("no section is named `{name}`, or it had no calls; try `{}`", labels.join("`, `"))
 }
@@ -105,7 +105,7 @@ impl<'a> Subject<'a> {
 
     /// Returns a note for the reader if its figures are the sums of several callsites.
     pub(super) fn note_on_callsites(&self) -> Option<String> {
-        let callsites: BTreeSet<&Callsite> = self.rows.iter().map(|row| &row.callsite).collect();
+        let callsites: HashSet<&Callsite> = self.rows.iter().map(|row| &row.callsite).collect();
         (callsites.len() > 1).then(|| format!("{self} is {} callsites together", callsites.len()))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::text::Escaped;
-use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, CounterReading, Histogram, Number};
+use crate::record::{Counter, CounterId, CounterKind, CounterOrigin, CounterReading, Histogram, Number, sorting};
 use crate::stream::Catalog;
 
 /// One counter of a [`Snapshot`](crate::Snapshot).
@@ -125,6 +125,6 @@ pub(super) fn from_readings(readings: Vec<(CounterId, CounterReading)>, catalog:
         }
     }
     let mut counters: Vec<CounterStats> = by_first_id.into_values().collect();
-    counters.sort_by_cached_key(|stats| (stats.identity(), stats.counter.id));
+    sorting::sort_by_key(&mut counters, |stats| (stats.identity(), stats.counter.id));
     counters
 }

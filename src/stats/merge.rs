@@ -2,10 +2,10 @@
 //!
 //! The hard part is to decide which callsites are the same, because lines move from one build to the next.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::{CounterStats, SectionStats, Snapshot};
-use crate::record::Callsite;
+use crate::record::{Callsite, sorting};
 
 impl Snapshot {
     /// Adds the figures of another run. Counts, sums, minima, maxima and histograms merge exactly.
@@ -80,7 +80,7 @@ impl Snapshot {
                 None => self.counters.push(theirs.clone()),
             }
         }
-        self.counters.sort_by_cached_key(CounterStats::identity);
+        sorting::sort_by_key(&mut self.counters, CounterStats::identity);
     }
 
     fn section_callsites(&self) -> impl Iterator<Item = &Callsite> {
@@ -111,7 +111,7 @@ pub(crate) fn align_callsites(runs: &[(Option<&crate::record::Process>, Vec<&Cal
     let build_of = |run: usize| runs[run].0.map(|process| process.build).filter(|&build| build != 0);
     let callsites_of = |run: usize| runs[run].1.iter().copied();
 
-    let mut known = BTreeSet::new();
+    let mut known = std::collections::BTreeSet::new();
     let mut aligned = vec![Vec::new(); runs.len()];
     let mut remaining: Vec<usize> = (0..runs.len()).collect();
     // The runs of one build are matched together, since each may have reached different callsites.
@@ -160,8 +160,11 @@ fn match_callsites<'a, 'b>(
 fn by_target_and_name<'a>(
     callsites: impl Iterator<Item = &'a Callsite>,
 ) -> HashMap<(String, String), Vec<&'a Callsite>> {
+    let mut distinct: Vec<&Callsite> = callsites.collect();
+    sorting::sort_by(&mut distinct, Ord::cmp);
+    distinct.dedup();
     let mut groups = HashMap::<_, Vec<&Callsite>>::new();
-    for callsite in callsites.collect::<BTreeSet<_>>() {
+    for callsite in distinct {
         groups.entry((callsite.target.clone(), callsite.name.clone())).or_default().push(callsite);
     }
     groups

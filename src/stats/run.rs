@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::snapshot::Snapshot;
-use crate::record::{CallId, Callsite, Group, Missing, Process, ThreadId};
+use crate::record::{CallId, Callsite, Group, Missing, Process, ThreadId, sorting};
 
 /// The result of a [`Replay`](super::Replay).
 #[derive(Clone, Debug, PartialEq)]
@@ -197,7 +197,7 @@ impl Report {
     /// Returns the open calls of all runs, oldest first.
     pub fn open_calls(&self) -> Vec<&OpenCall> {
         let mut calls: Vec<&OpenCall> = self.runs.iter().flat_map(|run| &run.open_calls).collect();
-        calls.sort_by_key(|call| Reverse(call.age));
+        sorting::sort_by_key(&mut calls, |call| Reverse(call.age));
         calls
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{CounterStats, Readable, counters};
-use crate::record::{Callsite, CounterOrigin, Figures, Group, Number, Statistics, Timestamp};
+use crate::record::{Callsite, CounterOrigin, Figures, Group, Number, Statistics, Timestamp, sorting};
 use crate::stream::Catalog;
 
 /// The figures of every section at one moment. It prints as a table.
@@ -212,7 +212,7 @@ impl Snapshot {
             section.rate = rate;
         }
         self.sort(SortKey::default());
-        self.events.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.callsite.cmp(&b.callsite)));
+        sorting::sort_by(&mut self.events, |a, b| b.count.cmp(&a.count).then_with(|| a.callsite.cmp(&b.callsite)));
     }
 
     /// Returns the rate of each section. Only a callsite has intervals, so its groups share its rate.
@@ -274,6 +274,6 @@ impl Snapshot {
 
     /// Sorts the sections by `key`.
     pub fn sort(&mut self, key: SortKey) {
-        self.sections.sort_by(|a, b| key.compare(a, b));
+        sorting::sort_by(&mut self.sections, |a, b| key.compare(a, b));
     }
 }

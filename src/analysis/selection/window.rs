@@ -112,7 +112,7 @@ impl Window {
 
     /// Writes what is open at the start of the window, and then the samples that came early.
     fn open(&mut self, checkpoint: &Checkpoint, filter: &CallFilter, out: &mut dyn Sink) -> io::Result<()> {
-        checkpoint.replay(NewStream::Standalone, |record| {
+        checkpoint.replay(NewStream::Standalone, &mut |record| {
             // The reader cannot stop in the middle of this burst of records, so the budget is checked here.
             if passes_at_once(record) || self.budget.is_stopping_reader() {
                 return Ok(());

@@ -10,7 +10,7 @@ use super::queue::{Item, Queue};
 use super::sections::CallKind;
 use super::{Result, damaged};
 use crate::packet::{Guid, ThreadIdWidth};
-use crate::record::{CallId, Fields, Parent, Record, ThreadId, Timestamp};
+use crate::record::{CallId, Fields, Parent, Record, ThreadId, Timestamp, sorting};
 use crate::stream::{Budget, ChargedMap, ChargedVec};
 
 /// The number of threads above which the idle ones are ended.
@@ -171,7 +171,7 @@ impl Threads {
         let idle = self.threads.iter().filter(|(_, thread)| thread.stack.is_empty());
         let idle_keys: Vec<u64> = idle.map(|(&key, _)| key).collect();
         let mut ended: Vec<Thread> = idle_keys.iter().filter_map(|key| self.threads.remove(key)).collect();
-        ended.sort_by_key(|thread| (thread.latest, thread.id));
+        sorting::sort_by_key(&mut ended, |thread| (thread.latest, thread.id));
         for thread in ended {
             limit.remove_entry();
             queue.push(thread.latest, Item::Record(Record::thread_end(thread.id, thread.latest)));

@@ -80,7 +80,7 @@ impl Feed {
         if encoder.activation.is_none() {
             return Ok(());
         }
-        self.checkpoint.replay(NewStream::Standalone, |record| {
+        self.checkpoint.replay(NewStream::Standalone, &mut |record| {
             encoder.write(record)?;
             // The budget is checked packet by packet, since the open calls alone may exceed it.
             if encoder.has_packets() {

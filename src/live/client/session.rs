@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::CounterSample;
 use crate::capture::packets::Directory;
 use crate::packet::{ByteOrder, Decoder, Header, MessageDirectory, Packet, PeriodicSelection};
-use crate::record::{Counter, CounterId};
+use crate::record::{Counter, CounterId, sorting};
 
 /// The shortest sampling period, as in Arm NN. gatord always asks for 1 ms, and accepts what it gets.
 const MIN_PERIOD_US: u32 = 10_000;
@@ -90,7 +90,7 @@ impl Session {
     fn select(&mut self, requested: PeriodicSelection) {
         let mut uids = requested.uids;
         uids.retain(|&uid| self.directory.is_listed(uid) && requested.period_us > 0);
-        uids.sort_unstable();
+        sorting::sort_by(&mut uids, Ord::cmp);
         uids.dedup();
         // The echo names uids, so the server must have had a directory before it.
         if !self.has_sent_counter_directory {

@@ -7,22 +7,17 @@ use std::path::{Path, PathBuf};
 
 use crate::capture::{Format, Writer};
 use crate::os;
-use crate::record::{Record, Sink};
+use crate::record::Record;
 
 /// The most characters of a program's name that go into the name of its file.
 const MAX_NAME_CHARS: usize = 48;
 
 /// A capture that is being written. Other commands can read it while the program runs.
 pub(super) struct CaptureFile {
-    content: Content,
+    file: File,
+    /// The writer of a compact file. Without one, the file gets the bytes of the connection, unbuffered.
+    compact: Option<Box<Writer<Vec<u8>>>>,
     path: PathBuf,
-}
-
-enum Content {
-    /// The bytes of the connection, unbuffered.
-    Bytes(File),
-    /// The records that were read from them, in the compact format.
-    Records(Box<Writer<File>>),
 }
 
 /// Creates `folder` if it is missing, and checks that a file can be created in it.
@@ -30,8 +25,8 @@ enum Content {
 /// The user thus learns of a bad folder when the server starts, and not when the first program connects.
 pub(super) fn prepare_folder(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder).map_err(|error| with_path(error, "make the folder", folder))?;
-    let CaptureFile { content, path } = CaptureFile::create(folder, "listen", std::process::id(), Format::Packets)?;
-    drop(content);
+    let CaptureFile { file, path, .. } = CaptureFile::create(folder, "listen", std::process::id(), Format::Packets)?;
+    drop(file);
     fs::remove_file(path)
 }
 
@@ -47,10 +42,10 @@ impl CaptureFile {
         let mut number: u64 = 1;
         loop {
             match File::create_new(&path).and_then(os::above_stdio) {
-                Ok(file) if format == Format::Compact => {
-                    return Ok(CaptureFile { content: Content::Records(Box::new(Writer::new(file, format))), path });
+                Ok(file) => {
+                    let compact = (format == Format::Compact).then(|| Box::new(Writer::new(Vec::new(), format)));
+                    return Ok(CaptureFile { file, compact, path });
                 }
-                Ok(file) => return Ok(CaptureFile { content: Content::Bytes(file), path }),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                     number += 1;
                     path = folder.join(format!("{stem}-{number}.{extension}"));
@@ -66,20 +61,22 @@ impl CaptureFile {
 
     /// Takes the next bytes of the connection. A compact file ignores them.
     pub(super) fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Content::Bytes(file) = &mut self.content else { return Ok(()) };
-        file.write_all(bytes).map_err(|error| with_path(error, "write", &self.path))
+        if self.compact.is_some() {
+            return Ok(());
+        }
+        self.file.write_all(bytes).map_err(|error| with_path(error, "write", &self.path))
     }
 
     /// Takes the next record of the connection. Only a compact file needs it.
     pub(super) fn write_record(&mut self, record: &Record<'_>) -> io::Result<()> {
-        let Content::Records(writer) = &mut self.content else { return Ok(()) };
-        writer.write(record).map_err(|error| with_path(error, "write", &self.path))
+        let Some(writer) = &mut self.compact else { return Ok(()) };
+        writer.write_to(record, &mut self.file).map_err(|error| with_path(error, "write", &self.path))
     }
 
     /// Writes the records that are buffered.
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        let Content::Records(writer) = &mut self.content else { return Ok(()) };
-        writer.flush().map_err(|error| with_path(error, "write", &self.path))
+        let Some(writer) = &mut self.compact else { return Ok(()) };
+        writer.flush_to(&mut self.file).map_err(|error| with_path(error, "write", &self.path))
     }
 }
 

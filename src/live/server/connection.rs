@@ -126,12 +126,12 @@ impl Connection {
             return Ok(None);
         };
         socket.announce(&handshake, options);
-        Ok(self.read_records(io::Cursor::new(handshake.received).chain(socket), &saver))
+        Ok(self.read_records(&mut io::Cursor::new(handshake.received).chain(socket), &saver))
     }
 
     /// Adds records to the figures until the stream ends or has an error. Returns the `Ended` update.
-    fn read_records(&self, bytes: impl Read, saver: &Saver<'_>) -> Option<Update> {
-        let mut reader = Reader::new(bytes).with_budget(&self.budget).with_unknown_extensions(true).without_delay();
+    fn read_records(&self, bytes: &mut dyn Read, saver: &Saver<'_>) -> Option<Update> {
+        let mut reader = Reader::of_dyn(bytes).with_budget(&self.budget).with_unknown_extensions(true).without_delay();
         let error = loop {
             let record = match reader.read() {
                 Ok(Some(record)) => record,

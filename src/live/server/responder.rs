@@ -11,6 +11,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::packet::{CounterDirectory, Decoder, Header, Packet, PacketKind, PeriodicSelection, StreamMetadata};
+use crate::record::sorting;
 
 /// The longest stream metadata that is accepted, which bounds the memory of an unidentified connection. Arm NN's has
 /// 179 bytes.
@@ -160,7 +161,7 @@ fn uid_ranges(directory: &CounterDirectory) -> Vec<RangeInclusive<u16>> {
     let counters = directory.categories.iter().flat_map(|category| &category.counters);
     let mut ranges: Vec<_> = counters.map(|counter| counter.uid..=counter.max_uid).collect();
     ranges.retain(|range| !range.is_empty());
-    ranges.sort_by_key(|range| *range.start());
+    sorting::sort_by_key(&mut ranges, |range| *range.start());
 
     let mut merged: Vec<RangeInclusive<u16>> = Vec::new();
     for range in ranges {

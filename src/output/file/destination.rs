@@ -113,27 +113,27 @@ impl Write for Destination {
 
 /// A capture that is written in one go, such as a dump. Any fault is an error.
 pub(in crate::output) struct Capture {
-    writer: Writer<Destination>,
+    writer: Writer<Vec<u8>>,
+    destination: Destination,
 }
 
 impl Capture {
     /// Starts a capture in the format that the destination's name calls for.
     pub(in crate::output) fn new(destination: Destination) -> Capture {
         let format = Format::of_path(&destination.path);
-        Capture { writer: Writer::new(destination, format) }
+        Capture { writer: Writer::new(Vec::new(), format), destination }
     }
 }
 
 impl Sink for Capture {
     fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         if let Record::Finish { .. } = record {
-            let (_, destination) = self.writer.output();
-            destination.check_not_removed()?;
+            self.destination.check_not_removed()?;
         }
-        self.writer.write(record)
+        self.writer.write_to(record, &mut self.destination)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer.flush_to(&mut self.destination)
     }
 }

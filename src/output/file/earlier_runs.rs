@@ -15,7 +15,7 @@ use crate::capture::{Reader, ends_with_end_mark};
 use crate::host::Notifier;
 use crate::os::{self, FileIdentity};
 use crate::output::names::{self, is_name_of_any_run};
-use crate::record::{Process, Record, RunId};
+use crate::record::{Process, Record, RunId, sorting};
 
 /// A capture that has no timeline record in this many bytes is still taken to have some later.
 const SEARCHED_BYTES: u64 = 1 << 20;
@@ -61,7 +61,8 @@ struct IncompleteCapture {
 impl IncompleteCapture {
     /// Returns `None` if `file` is a complete capture, or no capture at all. It reads only the start and the end.
     fn inspect(mut file: &File) -> Option<IncompleteCapture> {
-        let mut reader = Reader::new(file.take(SEARCHED_BYTES));
+        let mut start = file.take(SEARCHED_BYTES);
+        let mut reader = Reader::of_dyn(&mut start);
         read_process(&mut reader)?;
         let mut has_timeline = file.metadata().ok()?.len() > SEARCHED_BYTES;
         while !has_timeline && let Ok(Some(record)) = reader.read() {
@@ -123,7 +124,7 @@ pub(super) fn find_files(pattern: &Path) -> io::Result<Vec<FinishedFile>> {
         found.push(Found { modified: metadata.modified().ok(), path, run: process.run, file });
     }
     found.retain(|found| !running.contains(&found.run));
-    found.sort_by(|a, b| a.modified.cmp(&b.modified).then_with(|| a.path.cmp(&b.path)));
+    sorting::sort_by(&mut found, |a, b| a.modified.cmp(&b.modified).then_with(|| a.path.cmp(&b.path)));
     Ok(found.into_iter().map(|found| found.file).collect())
 }
 
@@ -132,8 +133,8 @@ fn open_capture(path: &Path) -> Option<(File, Process)> {
     if !path.is_file() {
         return None;
     }
-    let file = File::open(path).and_then(os::above_stdio).ok()?;
-    let process = read_process(&mut Reader::new(&file))?;
+    let mut file = File::open(path).and_then(os::above_stdio).ok()?;
+    let process = read_process(&mut Reader::of_dyn(&mut file))?;
     Some((file, process))
 }
 

@@ -77,6 +77,12 @@ impl OpenFile {
         Ok(())
     }
 
+    /// Like [`write`](OpenFile::write), which is large and always inlined, for a caller outside the worker's loop.
+    #[inline(never)]
+    pub(super) fn write_not_inlined(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.write(record)
+    }
+
     #[cold]
     fn note_progress(&mut self, was_timeline_record: bool) {
         self.needs_check = true;

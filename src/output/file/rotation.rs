@@ -66,7 +66,7 @@ impl Rotation {
         self.make_room()?;
         // The current file is ended only once the next exists.
         let next = self.create_next()?;
-        file.write(&Record::Finish { time: self.checkpoint.latest() })?;
+        file.write_not_inlined(&Record::Finish { time: self.checkpoint.latest() })?;
         // If this cannot be written, the file lacks nothing but its end mark, and the next one carries on.
         file.flush()?;
         if let Some(finished) = file.destination().and_then(FinishedFile::of_destination) {
@@ -83,7 +83,7 @@ impl Rotation {
 
     /// Writes the declarations and the open calls to a new file.
     fn start_file(&mut self, file: &mut OpenFile, start: Timestamp) -> io::Result<()> {
-        self.checkpoint.replay(NewStream::RotatedFile, |record| file.write(record))?;
+        self.checkpoint.replay(NewStream::RotatedFile, &mut |record| file.write_not_inlined(record))?;
         file.end_repetition()?;
         // With very many open calls or sections, a file must still hold more than their repetition.
         self.current = CurrentFile::new(start, self.limits.size.max(2 * file.len()));

@@ -70,13 +70,13 @@ fn write_repaired(
 ) -> io::Result<()> {
     let ends_round = matches!(record, Record::Watermark { .. } | Record::Statistics(_) | Record::Finish { .. });
     if ends_round && let Some(loss) = repair.loss() {
-        file.write(&loss)?;
+        file.write_not_inlined(&loss)?;
     }
     if !repair.admit(&mut record) {
         *lost += 1;
         return Ok(());
     }
-    file.write(&record)
+    file.write_not_inlined(&record)
 }
 
 impl Layout for SingleFile {
@@ -112,10 +112,11 @@ impl Layout for SingleFile {
         let repair = self.repair.insert(Box::new(StreamRepair::new(&Budget::unlimited())));
         repair.gap();
         repair.count_lost(self.lost_records);
-        self.declarations
-            .replay(NewStream::Standalone, |record| write_repaired(repair, file, *record, &mut self.lost_records))?;
+        self.declarations.replay(NewStream::Standalone, &mut |record| {
+            write_repaired(repair, file, *record, &mut self.lost_records)
+        })?;
         if let Some(loss) = repair.loss() {
-            file.write(&loss)?;
+            file.write_not_inlined(&loss)?;
         }
         file.flush()
     }

@@ -22,9 +22,9 @@ pub(super) fn write_records(excerpt: Excerpt, figures: &RunFigures, capture: &mu
     let mut write = |record: &Record<'_>| capture.write(record);
     let mut joiner = Joiner::default();
     for segment in excerpt.segments {
-        let bytes = segment.to_bytes();
+        let mut bytes = io::Cursor::new(segment.to_bytes());
         // The budget guards against strangers' files. These bytes stand for no more than the program has held already.
-        let mut reader = Reader::new(&bytes[..]).with_budget(&Budget::unlimited());
+        let mut reader = Reader::of_dyn(&mut bytes).with_budget(&Budget::unlimited());
         reader.read_with(|record| joiner.add(record, &mut write))?.into_result()?;
     }
     if let Some(total) = excerpt.lost_total {

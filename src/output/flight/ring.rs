@@ -123,7 +123,7 @@ impl RingWriter {
         self.writer = Writer::new(Vec::new(), Format::Compact);
         self.start = time;
         self.end = time;
-        self.checkpoint.replay(NewStream::Dump, |record| self.writer.write(record))?;
+        self.checkpoint.replay(NewStream::Dump, &mut |record| self.writer.write_not_inlined(record))?;
         self.writer.flush()?;
         let preamble = self.take_encoded();
         self.stored_bytes = preamble.len();

@@ -11,7 +11,7 @@ use open::Open;
 
 use super::reported::{Metadata, ReportCounts, Reported, ReportedCount};
 use super::spread::Spread;
-use crate::record::{CallId, Callsite, EventType, Group, Outcome, Record, SectionId, Sink, Timestamp};
+use crate::record::{CallId, Callsite, EventType, Group, Outcome, Record, SectionId, Sink, Timestamp, sorting};
 use crate::stream::{Budget, CallMap, Catalog, ChargedMap, Share, estimates};
 
 /// Beyond this many rows, the further nodes of a tag share one row.
@@ -269,7 +269,7 @@ impl Breakdown {
     /// Returns this run's sums in the order of their first calls, and then those of the merged runs.
     fn all_sums(&self) -> impl Iterator<Item = (RowKey, Sum)> {
         let mut own: Vec<(&SectionKey, &Sum)> = self.sums.iter().collect();
-        own.sort_by_key(|&(key, sum)| (sum.first_begin, key));
+        sorting::sort_by_key(&mut own, |&(key, sum)| (sum.first_begin, key));
         let named = own.into_iter().filter_map(|(key, sum)| Some((self.row_key(key)?, sum.clone())));
         named.chain(self.merged.iter().cloned())
     }

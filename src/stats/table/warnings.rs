@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::labels::labels_of;
+use crate::record::sorting;
 use crate::stats::text::{Escaped, explain_loss};
 use crate::stats::{SectionStats, Snapshot};
 
@@ -54,7 +55,7 @@ fn late_closes(snapshot: &Snapshot) -> Option<String> {
         return None;
     }
     let mut late: Vec<_> = all.iter().zip(labels_of(&all)).filter(|(section, _)| often_closes_late(section)).collect();
-    late.sort_by_key(|(section, _)| Reverse(section.figures.late_closes));
+    sorting::sort_by_key(&mut late, |(section, _)| Reverse(section.figures.late_closes));
 
     let mut list = Vec::new();
     for (section, label) in late.iter().take(MAX_LATE_SECTIONS) {

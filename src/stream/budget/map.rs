@@ -140,7 +140,8 @@ impl<K: Hash + Eq, V> ChargedMap<K, V> {
     /// Adds a key that is not in the map, and returns its position.
     fn append(&mut self, key: K, value: V) -> usize {
         let position = self.entries.len();
-        let rehash = |&known: &u32| self.hasher.hash_one(&self.entries[known as usize].0);
+        // With `dyn`, the code that grows the index is compiled once, and not for each type of map.
+        let rehash: &dyn Fn(&u32) -> u64 = &|&known| self.hasher.hash_one(&self.entries[known as usize].0);
         self.index.insert_unique(self.hasher.hash_one(&key), position as u32, rehash);
         self.entries.push((key, value));
 

@@ -40,7 +40,7 @@ impl Checkpoint {
     pub(crate) fn replay<E>(
         &self,
         kind: NewStream,
-        mut out: impl FnMut(&Record<'_>) -> Result<(), E>,
+        out: &mut dyn FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some(process) = &self.process else { return Ok(()) };
         let state = self.open_state();
@@ -72,7 +72,7 @@ impl Checkpoint {
                 out(&Record::ThreadStart { thread, time: process.start, name: None })?;
             }
         }
-        self.replay_calls(&state, &mut out)?;
+        self.replay_calls(&state, out)?;
         for (thread, time) in ended_threads {
             out(&Record::ThreadEnd { thread, time })?;
         }
@@ -104,7 +104,7 @@ impl Checkpoint {
     fn replay_calls<E>(
         &self,
         state: &OpenState<'_>,
-        out: &mut impl FnMut(&Record<'_>) -> Result<(), E>,
+        out: &mut dyn FnMut(&Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut entries = state.entries.iter().copied().peekable();
         for &(call, open) in &state.calls {

@@ -236,8 +236,14 @@ impl<W: Write> Writer<W> {
 
     /// Gives `head` a property with any text.
     fn property(&mut self, head: Guid, key: Guid, value: impl Display) {
+        self.text_property(head, key, &value.to_string());
+    }
+
+    /// The part of [`property`](Self::property) that is not compiled again for each type of value.
+    #[inline(never)]
+    fn text_property(&mut self, head: Guid, key: Guid, text: &str) {
         self.text.clear();
-        labels::escape(&mut self.text, &value.to_string());
+        labels::escape(&mut self.text, text);
         self.stream.property(head, key, &self.text);
     }
 
