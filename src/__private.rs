@@ -3,6 +3,9 @@
 //! Those are separate crates, so these items have to be `pub`. They are not part of the API, and any release may change
 //! or remove them. Nothing in the library itself uses this module.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
+
 #[cfg(feature = "parquet")]
 pub use crate::convert::parquet::{DatasetRun, OtherSource};
 use crate::record::Process;
@@ -15,6 +18,8 @@ pub use crate::stats::text::{CUT_MARK, Escaped, INCOMPLETE, Rate, Readable, and_
 pub use crate::stats::warnings::{STARTS_LATE, capture_warnings, empty_warning, starts_late, unlisted_warning};
 use crate::stats::{EventStats, ReportedCount, SectionStats, Snapshot, Table};
 
+#[cfg(fuzzing)]
+pub use fuzzing::{fuzz_messages, fuzz_text};
 #[cfg(feature = "analysis")]
 pub use with_analysis::*;
 

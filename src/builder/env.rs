@@ -53,7 +53,7 @@ impl Builder {
     }
 
     /// Applies the variables that `get` returns by their full names.
-    fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
+    pub(super) fn with_variables(mut self, get: impl Fn(&str) -> Option<OsString>) -> Builder {
         if is_sdk_disabled(&get) {
             self.propagation = Propagation::PassThrough;
         }

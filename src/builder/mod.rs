@@ -4,6 +4,8 @@
 //! `notices` finds settings that will surprise the user, and `start` joins the parts. `unguarded` and `log` are
 //! the setup in one line.
 
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod control;
 mod counters;
 mod env;
@@ -32,6 +34,7 @@ use crate::intake::{FieldRules, Filter, Intake, Propagation};
 use crate::lifecycle::endings::Hooks;
 use crate::live::Address;
 use crate::record::{DEFAULT_GAMMA, EventMask, Sampler, Sink};
+use crate::stats::Escaped;
 use crate::{Clock, Error, Guard, Layer, Subscriber};
 
 /// Holds about a million plain spans, which for most programs covers several seconds of a stalled disk.
@@ -373,6 +376,8 @@ impl Builder {
 
     /// Notes that an option is invalid. `build` returns the first such error.
     fn refuse(&mut self, option: &str, problem: String) {
+        // The problem may quote a value that has several lines, as a block in a YAML file does.
+        let problem = Escaped(problem).to_string();
         if self.on_error == OnError::Skip && option.starts_with(env::PREFIX) {
             self.skip_variable(option, &problem);
             return;

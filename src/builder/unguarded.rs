@@ -14,6 +14,7 @@ use super::{Builder, log};
 use crate::intake::{Filter, Intake};
 use crate::lifecycle::Handle;
 use crate::os::lock;
+use crate::stats::Escaped;
 use crate::{Error, Guard, Layer};
 
 /// Replaces a filter of which nothing can be used. It is the default of `tracing_subscriber::fmt::init`.
@@ -183,7 +184,7 @@ pub(super) fn lenient_filter(variable: &str, text: &str, explain: fn(&str, Strin
         match Filter::parse(directive) {
             Ok(_) => usable.push(directive),
             Err(problem) => {
-                let reason = explain(directive, problem);
+                let reason = Escaped(explain(directive, problem));
                 notices.push(format!("`{}` in {variable} is ignored: {reason}", directive.escape_debug()));
             }
         }

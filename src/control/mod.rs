@@ -10,6 +10,8 @@
 //!
 //! A request never names a path. Captures go over the socket, and the command writes them.
 
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod client;
 mod folder;
 mod late_start;
@@ -20,6 +22,8 @@ mod requests;
 mod server;
 mod tap;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use checks::check_messages;
 pub use client::{Answer, Connection, Controlled, Interrupter};
 pub use folder::FOLDER_VARIABLE;
 pub use protocol::{MAX_RECORDING, Request, key};

@@ -47,3 +47,5 @@ pub use exporter::Exporter;
 pub use crate::record::trace::Sampler;
 pub(crate) use queue::Queue;
 use signal::{BySignal, Signal};
+#[cfg(any(test, fuzzing))]
+pub(crate) use transport::checks::check_reply;

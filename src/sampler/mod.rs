@@ -23,6 +23,9 @@ mod native;
 #[path = "unsupported.rs"]
 mod native;
 
+#[cfg(any(test, fuzzing))]
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64", not(tracing_timeline_portable)))]
+pub(crate) use native::demangle::function_name;
 pub(crate) use native::{StackSampler, ThreadTimer};
 
 use crate::record::StackSample;

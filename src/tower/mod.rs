@@ -13,6 +13,8 @@
 //! ```
 
 mod body;
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod client;
 mod exchange;
 mod future;
@@ -22,6 +24,8 @@ mod options;
 mod server;
 
 pub use body::ResponseBody;
+#[cfg(any(test, fuzzing))]
+pub(crate) use checks::check_headers;
 pub use client::{ClientLayer, ClientService, trace_headers};
 pub use future::ResponseFuture;
 pub use server::{ServerLayer, ServerService};

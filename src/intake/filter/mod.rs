@@ -4,6 +4,8 @@
 //! filter therefore watches whether any span passes, and has two notices for the user: one at the start for an obvious
 //! slip, and one at the end if no span has passed.
 
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod filtered;
 #[cfg(all(feature = "control", unix))]
 mod replace;

@@ -1,6 +1,8 @@
 //! The options of an export: what is exported, where it goes, and the limits on memory and retries.
 
 mod channel;
+#[cfg(any(test, fuzzing))]
+mod checks;
 mod conversions;
 mod endpoint;
 mod env;

@@ -4,6 +4,8 @@
 
 mod advice;
 mod backoff;
+#[cfg(any(test, fuzzing))]
+pub(super) mod checks;
 mod client;
 mod connection;
 mod reply;

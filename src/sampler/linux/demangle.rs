@@ -8,7 +8,7 @@ use crate::record::FieldWriter;
 /// A name is cut to this many bytes, so that a sample with the most frames still fits into one label of a capture.
 const MAX_NAME_BYTES: usize = 200;
 
-pub(super) fn function_name(symbol: &str) -> String {
+pub(crate) fn function_name(symbol: &str) -> String {
     let name = match rustc_demangle::try_demangle(symbol) {
         Ok(demangled) => tidy(&format!("{demangled:#}")),
         // A C compiler adds endings such as `.cold` and `.constprop.0` to the parts and copies of a function.

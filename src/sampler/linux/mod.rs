@@ -8,7 +8,7 @@
 //!
 //! The handler never allocates and never waits. It reads only the thread's own stack and memory that we keep alive.
 
-mod demangle;
+pub(super) mod demangle;
 mod modules;
 mod namer;
 mod own_stack;

@@ -1,5 +1,7 @@
 //! The fuzzers' checks, on sound captures with changes from a fixed seed.
 
+#[cfg(feature = "analysis")]
+mod analyses;
 pub mod checks;
 
 use crate::fixtures::fixture;
@@ -86,4 +88,13 @@ fn the_compact_reader_behind_its_checksums() {
     assert!(is_sound(&checks::in_blocks(LOOSE)));
     assert_eq!(whole, checks::capture(&checks::in_blocks(LOOSE)));
     assert_mixed(mutants(LOOSE, 400).map(|mutant| is_sound(&checks::in_blocks(&mutant))));
+}
+
+/// The seed has 120 requests with every kind of measurement, of which some work, block, or wait in a stalled runtime.
+#[cfg(feature = "analysis")]
+#[test]
+fn the_analyses_behind_the_checksums() {
+    const REQUESTS: &[u8] = include_bytes!("requests.seed");
+    assert!(analyses::analyses(&checks::in_blocks(REQUESTS)));
+    assert_mixed(mutants(REQUESTS, 20).map(|mutant| analyses::analyses(&checks::in_blocks(&mutant))));
 }

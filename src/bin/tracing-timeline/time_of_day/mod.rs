@@ -2,6 +2,8 @@
 //!
 //! A text may lack its date or its year, so it stands for many moments. The captures then decide which is meant.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod parse;
 
 use std::fmt;
