@@ -104,10 +104,12 @@ impl DumpThread {
         let Some(index) = self.waiting.iter().position(is_overdue) else { return };
         let Some(end) = self.dumps.ring.end() else { return };
         let incident = self.waiting[index].incident.clone();
-        let remark = format!(
-            " The recorder is behind, so the timeline ends {} before that. The file is replaced when it has caught up.",
-            Readable(incident.time.duration_since(end))
-        );
+        let lack = match incident.time.duration_since(end) {
+            Duration::ZERO => "may lack its last records".to_owned(),
+            gap => format!("ends {} before that", Readable(gap)),
+        };
+        let remark =
+            format!(" The recorder is behind, so the timeline {lack}. The file is replaced when it has caught up.");
         let excerpt = self.dumps.ring.excerpt(end);
         let path = self.write_new(&incident, excerpt, &remark);
         self.waiting[index].early_dump = path.map_or(EarlyDump::Failed, EarlyDump::Written);
