@@ -2,12 +2,30 @@
 //! flat. Each load runs in a process of its own. Linux only, since it reads the resident memory.
 //!
 //! ```text
-//! cargo run --release --example soak              # all of them
-//! cargo run --release --example soak -- stalled   # one
+//! cargo run --release --example soak              # the loads that stress one thing each
+//! cargo run --release --example soak -- stalled   # one of them
+//! cargo run --release --features control,otlp,prometheus,stacks,tokio,tower --example soak -- everything 10min
 //! ```
+
+#[cfg(all(unix, feature = "control", feature = "otlp", feature = "prometheus", feature = "tokio", feature = "tower"))]
+mod everything;
+#[cfg(not(all(
+    unix,
+    feature = "control",
+    feature = "otlp",
+    feature = "prometheus",
+    feature = "tokio",
+    feature = "tower"
+)))]
+mod everything {
+    pub fn soak(_folder: &std::path::Path, _length: std::time::Duration) -> crate::Result<()> {
+        Err("this load needs Linux, and `--features control,otlp,prometheus,stacks,tokio,tower`".into())
+    }
+}
 
 use std::error::Error;
 use std::io;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{OnceLock, mpsc};
@@ -18,8 +36,15 @@ use tracing::{Span, info_span};
 use tracing_subscriber::prelude::*;
 use tracing_timeline::capture::{Format, Writer};
 use tracing_timeline::record::{Record, Sink};
-use tracing_timeline::{Builder, Handle, Snapshot};
+use tracing_timeline::{Builder, CountingAllocator, Handle, Snapshot};
 
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator::system();
+
+/// This variable tells a child process its temporary folder.
+const FOLDER_VARIABLE: &str = "SOAK_FOLDER";
 /// Each load runs this many rounds.
 const ROUNDS: u64 = 5;
 /// How much the memory may still grow after the second and third round.
@@ -181,7 +206,16 @@ fn watch(handle: &Handle, is_over: &AtomicBool) -> u64 {
     snapshots
 }
 
-fn soak(load: &Load) -> Result<(), Box<dyn Error>> {
+fn resident_mib(handle: &Handle) -> Result<u64> {
+    Ok(handle.snapshot().built_in_counter("process.resident_memory").ok_or("no resident memory")? / 1024)
+}
+
+fn check_memory(mib_after_rounds: &[u64]) {
+    let settled_mib = mib_after_rounds[1].max(mib_after_rounds[2]);
+    assert!(mib_after_rounds[ROUNDS as usize - 1] <= settled_mib + SLACK_MIB, "memory grows");
+}
+
+fn soak(load: &Load) -> Result<()> {
     let (sender, final_calls) = mpsc::channel();
     let sink = CountingSink { capture: Writer::new(Disk, Format::Compact), final_calls: sender };
     let builder = (load.options)(tracing_timeline::builder().with_sink(sink));
@@ -200,8 +234,7 @@ fn soak(load: &Load) -> Result<(), Box<dyn Error>> {
             snapshots += watcher.join().expect("every snapshot is consistent");
         });
         guard.flush()?;
-        let resident_kib = guard.snapshot().built_in_counter("process.resident_memory").ok_or("no resident memory")?;
-        memory_mib.push(resident_kib / 1024);
+        memory_mib.push(resident_mib(&guard)?);
     }
     let summary = guard.finish()?;
     println!(
@@ -215,23 +248,36 @@ fn soak(load: &Load) -> Result<(), Box<dyn Error>> {
     let fewest_records = 2 * calls + events;
     let records = summary.written_records + summary.lost_records;
     assert!((fewest_records..fewest_records + fewest_records / 1000).contains(&records), "{summary:?}");
-    let settled_mib = memory_mib[1].max(memory_mib[2]);
-    assert!(memory_mib[ROUNDS as usize - 1] <= settled_mib + SLACK_MIB, "memory grows");
+    check_memory(&memory_mib);
     Ok(())
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    if let Some(name) = std::env::args().nth(1) {
-        return match LOADS.iter().find(|load| load.name == name) {
-            Some(load) => soak(load),
-            None => Err(format!("name one of: {}", LOADS.map(|load| load.name).join(", ")).into()),
-        };
+/// Runs the load that `args` name, in this process.
+fn run(folder: &Path, args: &[String]) -> Result<()> {
+    let usage = || format!("name one of {}, or `everything TIME`", LOADS.map(|load| load.name).join(", "));
+    match args {
+        [name, length] if name == "everything" => everything::soak(folder, humantime::parse_duration(length)?),
+        [name] => soak(LOADS.iter().find(|load| load.name == name).ok_or_else(usage)?),
+        _ => Err(usage().into()),
     }
-    for load in &LOADS {
-        let status = Command::new(std::env::current_exe()?).arg(load.name).status()?;
-        if !status.success() {
-            return Err(format!("`{}` has failed", load.name).into());
-        }
+}
+
+/// Runs the load that `args` name in a child process, whose files and sockets are in a folder of its own.
+fn run_in_child(args: &[String]) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let status = Command::new(std::env::current_exe()?)
+        .args(args)
+        .env(FOLDER_VARIABLE, folder.path())
+        .env("TRACING_TIMELINE_CONTROL_FOLDER", folder.path().join("control"))
+        .status()?;
+    if status.success() { Ok(()) } else { Err(format!("`{}` has failed", args.join(" ")).into()) }
+}
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match std::env::var_os(FOLDER_VARIABLE) {
+        Some(folder) => run(folder.as_ref(), &args),
+        None if args.is_empty() => LOADS.iter().try_for_each(|load| run_in_child(&[load.name.to_owned()])),
+        None => run_in_child(&args),
     }
-    Ok(())
 }
