@@ -2,7 +2,7 @@
 //!
 //! Add one [`Layer`] to a program that uses `tracing`. Every span's callsite becomes a *section* with exact statistics
 //! and histograms, which you can read while the program runs. A *capture* file also keeps the timeline of every call,
-//! compactly or in Arm NN's profiling packets, for the `tracing-timeline` command to report on.
+//! from which the `tracing-timeline` command tells what is slow and why. The manual is in the crate's folder `docs`.
 //!
 //! ```
 //! #[tracing::instrument]
@@ -163,13 +163,8 @@ mod manual {
     struct Counters;
     #[doc = include_str!("../docs/production.md")]
     struct Production;
-    #[cfg(feature = "stacks")]
-    #[doc = include_str!("../docs/stack-samples.md")]
-    struct StackSamples;
     #[doc = include_str!("../docs/flight-recorder.md")]
     struct FlightRecorder;
-    #[doc = include_str!("../docs/endings.md")]
-    struct Endings;
     #[cfg(feature = "opentelemetry-0_33")]
     #[doc = include_str!("../docs/otlp.md")]
     struct Otlp;

@@ -109,7 +109,7 @@ def finds_no_culprit(answer: Answer) -> bool:
     return not any(cause.functions or cause.reason in ("starved", "blocked") for cause in answer.causes)
 
 
-# An answer is right if it meets all criteria of its fault. docs/causes.md says the same in words.
+# An answer is right if it meets all criteria of its fault. README.md says the same in words.
 CRITERIA: dict[str, list[Criterion]] = {
     "hog-in-span": [first_cause(lambda cause: cause.reason == "starved" and cause.suspects[:1] == ["hash_password"])],
     "hog-in-no-span": [first_cause(lambda cause: cause.reason == "starved" and not cause.suspects)],
