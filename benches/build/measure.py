@@ -4,7 +4,7 @@
 
 It builds two small programs in a temporary folder. One has `tracing` and `tracing-subscriber`, and the other has our
 layer too. All three crates have their default features, and the versions in the checkout's lock file. It prints the CPU
-time (user and system) of each build, which hardly depends on the number of cores or on the load. It needs Unix.
+time (user and system) of each build, which depends much less on the load than wall time does. It needs Unix.
 """
 import argparse
 import json
