@@ -25,7 +25,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use support::{Way, ms};
 use tracing::Dispatch;
@@ -37,6 +37,11 @@ use tracing_timeline::{Builder, Guard};
 const HERTZ: u32 = 1000;
 /// Six ticks of the slowest kernel.
 const ENOUGH: Duration = Duration::from_millis(60);
+/// How long a thread works between two looks at its CPU time, which is more than a tick.
+///
+/// A look lets the scheduler preempt it between two ticks. On a busy machine it could then miss every tick, and so every
+/// sample.
+const STRETCH: Duration = Duration::from_millis(12);
 
 /// Returns a command for a tool such as `gcc`, in its version for the processor that this program was built for.
 fn tool(name: &str) -> Command {
@@ -54,7 +59,10 @@ fn cpu_time() -> Duration {
 fn repeat_for(time: Duration, mut step: impl FnMut()) {
     let end = cpu_time() + time;
     while cpu_time() < end {
-        step();
+        let start = Instant::now();
+        while start.elapsed() < STRETCH.min(time) {
+            step();
+        }
     }
 }
 
@@ -63,7 +71,8 @@ fn repeat_for(time: Duration, mut step: impl FnMut()) {
 fn burn() {
     let end = cpu_time() + ENOUGH;
     while cpu_time() < end {
-        let mut left = 200_000_u64;
+        // This takes about a `STRETCH`, and needs no stack to tell the time.
+        let mut left = 20_000_000_u64;
         while left > 0 {
             left -= 1;
             // SAFETY: it is empty. It keeps the loop at every level of optimisation, and unlike `black_box` is no call.
