@@ -25,6 +25,8 @@ own_process! {
         rig.guard.flush().unwrap();
         let mut peer = Peer::accept(&place.listen());
         peer.activate();
+        // The end of the run would wait only briefly for the activation.
+        peer.until(PacketKind::Timeline);
         call();
         drop(main);
         let (outcome, packets) = finish(rig, peer);
