@@ -6,10 +6,15 @@ use tracing::info_span;
 use tracing_timeline::stats::{Bucket, Distribution};
 
 use crate::each_way;
-use crate::support::{Actor, Rig, figures, ms, ns};
+use crate::support::{Actor, Rig, Way, figures, ms, ns};
 
 fn call() {
     info_span!("call").in_scope(|| {});
+}
+
+/// The worker makes no round by itself, so that it never races with the threads for the logs.
+fn start_without_races(way: Way) -> Rig {
+    way.start_with(|builder| builder.with_flush_interval(Duration::from_secs(3600)))
 }
 
 /// Makes calls on three threads in turn, with `gap` of its number before each. Returns the sum of the gaps.
@@ -33,7 +38,7 @@ fn exact_part(intervals: &Distribution) -> (Duration, Vec<Bucket>) {
 
 each_way! {
     fn the_intervals_are_exact_before_while_and_after_a_callsite_is_busy(way) {
-        let rig = way.start();
+        let rig = start_without_races(way);
         let actors = [Actor::new(), Actor::new(), Actor::new()];
         call();
         let mut sum = Duration::ZERO;
@@ -55,7 +60,7 @@ each_way! {
     }
 
     fn a_callsite_can_become_busy_while_the_clock_stands_still(way) {
-        let rig = way.start();
+        let rig = start_without_races(way);
         let actors = [Actor::new(), Actor::new(), Actor::new()];
         // The first thread makes it busy with its 256th start, which has the time of the third's last.
         call();
@@ -68,7 +73,7 @@ each_way! {
     }
 
     fn a_reset_leaves_out_the_logged_starts_before_it(way) {
-        let rig = way.start();
+        let rig = start_without_races(way);
         let actors = [Actor::new(), Actor::new(), Actor::new()];
         take_turns(&rig, &actors, 1000, short_gap);
         // A few starts are counted by the snapshot, and many by the threads.

@@ -99,6 +99,11 @@ impl ThreadSamples {
         }
         let log = starts.log.get_or_insert_with(|| shared.add_log());
         let previous = match log.append(time) {
+            _ if shared.is_quiet() => {
+                let previous = shared.take_logged(time, &mut self.logged_starts);
+                shared.clear_busy();
+                Some(previous)
+            }
             Fill::Low => None,
             Fill::High => shared.try_take_logged(time, &mut self.logged_starts),
             // The thread that is emptying the logs is slow or has lost its core, and this one must not wait.

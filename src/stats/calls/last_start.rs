@@ -15,6 +15,7 @@
 //!
 //! No thread ever waits here. Each start is taken once, and the word only moves forward, so the number and the sum of the
 //! intervals are exact. A start that arrives after a later one has been counted gets an interval of zero.
+//! That happens to a whole batch if its thread loses its core while it takes it, and another log fills up meanwhile.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -32,7 +33,7 @@ const PREFETCH_DISTANCE: u64 = 16;
 /// the previous start.
 const BUSY_STARTS: u32 = 256;
 const BUSY_WITHIN: u64 = 2_000_000;
-/// It stops being busy when the mean interval of the logged starts is longer than this many nanoseconds.
+/// It is quiet when the mean interval of the logged starts is longer than this many nanoseconds.
 const QUIET_INTERVAL: u64 = 20_000;
 
 /// The latest start of one callsite that has been counted, and the starts that are still in logs.
@@ -47,6 +48,8 @@ pub(crate) struct LastStart {
     resets: AtomicU64,
     /// Every start reads it, so it is apart from `time`, which starts write.
     is_busy: OwnCacheLine<AtomicBool>,
+    /// Whether the last starts taken out of the logs were far apart. The next start then ends the busy time.
+    is_quiet: AtomicBool,
     /// Whether a thread is emptying the logs. It keeps others from splitting the same starts with it, and guards no data.
     is_being_emptied: AtomicBool,
     /// One for each lane that has made a start while the callsite was busy.
@@ -84,7 +87,18 @@ impl LastStart {
         self.is_busy.0.load(Relaxed)
     }
 
+    pub(super) fn is_quiet(&self) -> bool {
+        self.is_quiet.load(Relaxed)
+    }
+
+    /// Ends the busy time. The caller must have emptied the logs since it saw that the callsite is quiet, and so has
+    /// every thread that appended meanwhile. Otherwise later starts would be counted before those in the logs.
+    pub(super) fn clear_busy(&self) {
+        self.is_busy.0.store(false, Relaxed);
+    }
+
     pub(super) fn set_busy(&self) {
+        self.is_quiet.store(false, Relaxed);
         self.is_busy.0.store(true, Relaxed);
     }
 
@@ -122,7 +136,7 @@ impl LastStart {
         let previous = self.advance(StartTime::new(latest));
         let elapsed = previous.interval_until(StartTime::new(latest)).unwrap_or(0);
         if elapsed > QUIET_INTERVAL * starts.len() as u64 {
-            self.is_busy.0.store(false, Relaxed);
+            self.is_quiet.store(true, Relaxed);
         }
         previous
     }
@@ -246,7 +260,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_high_rate_makes_a_callsite_busy_and_a_low_one_ends_that() {
+    fn only_a_high_rate_makes_a_callsite_busy_and_a_low_one_makes_it_quiet() {
         let becomes_busy = |interval: u64| {
             let mut contention = Contention::default();
             (0..10_000).any(|number| contention.count(number * interval))
@@ -258,10 +272,10 @@ mod tests {
         shared.advance(StartTime::new(0));
         shared.set_busy();
         let log = shared.add_log();
-        for (time, stays_busy) in [(20_000, true), (40_001, false)] {
+        for (time, is_quiet) in [(20_000, false), (40_001, true)] {
             log.append(time);
             shared.take_logged(time, &mut Vec::new());
-            assert_eq!(shared.is_busy(), stays_busy);
+            assert_eq!((shared.is_busy(), shared.is_quiet()), (true, is_quiet));
         }
     }
 }
