@@ -36,12 +36,9 @@ use tracing::{Span, info_span};
 use tracing_subscriber::prelude::*;
 use tracing_timeline::capture::{Format, Writer};
 use tracing_timeline::record::{Record, Sink};
-use tracing_timeline::{Builder, CountingAllocator, Handle, Snapshot};
+use tracing_timeline::{Builder, Handle, Snapshot};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
-#[global_allocator]
-static ALLOCATOR: CountingAllocator = CountingAllocator::system();
 
 /// This variable tells a child process its temporary folder.
 const FOLDER_VARIABLE: &str = "SOAK_FOLDER";

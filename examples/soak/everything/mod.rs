@@ -16,9 +16,13 @@ use tracing_timeline::live::server::{Server, Update};
 use tracing_timeline::otlp::Config;
 use tracing_timeline::record::{Extension, Record};
 use tracing_timeline::stats::Replay;
-use tracing_timeline::{Builder, Snapshot, Summary};
+use tracing_timeline::{Builder, CountingAllocator, Snapshot, Summary};
 
 use crate::{ROUNDS, Result, check_memory, resident_mib, watch};
+
+/// It is here so that a build without this load's features soaks the fast paths, which counting turns off.
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator::system();
 
 /// These are small, so that the files are deleted and the flight recorder is full early in the run.
 const SIZE_LIMIT: u64 = 16 << 20;
