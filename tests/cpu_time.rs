@@ -76,6 +76,24 @@ fn stay_on_this_core() {
     }
 }
 
+/// Runs `work` while `count` other threads spin on the same core.
+fn beside_rivals<T>(count: usize, work: impl FnOnce() -> T) -> T {
+    stay_on_this_core();
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for _ in 0..count {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
+        }
+        let result = work();
+        is_over.store(true, Relaxed);
+        result
+    })
+}
+
 /// Checks that the figures have as much CPU time as was `counted` around their calls, at most.
 #[track_caller]
 fn assert_no_more_cpu(figures: &Figures, counted: Counted) {
@@ -142,23 +160,27 @@ each_way! {
 
     fn a_rival_on_the_same_core_makes_preempted_time(way) {
         let recording = Recording::start(way, |builder| builder);
-        stay_on_this_core();
-        let is_over = AtomicBool::new(false);
-        let counted = std::thread::scope(|scope| {
-            scope.spawn(|| {
- while !is_over.load(Relaxed) {
- std::hint::spin_loop();
- }
- });
-            let work = || burn_until(|counted| counted.queued >= PLANTED);
-            let counted = Counted::during(|| info_span!("work").in_scope(work));
-            is_over.store(true, Relaxed);
-            counted
-        });
+        let work = || burn_until(|counted| counted.queued >= PLANTED);
+        let counted = beside_rivals(1, || Counted::during(|| info_span!("work").in_scope(work)));
 
         let work = figures(&recording.finish(), "work");
         assert!(work.preempted.unwrap() + RESOLUTION >= PLANTED, "{work:?}");
         assert_no_more_cpu(&work, counted);
+    }
+
+    fn losing_the_core_between_an_exit_and_the_close_makes_no_late_close(way) {
+        let recording = Recording::start(way, |builder| builder);
+        let close_after = |span: Span, delay: fn()| {
+            span.in_scope(|| {});
+            delay();
+        };
+        close_after(info_span!("slept"), sleep);
+        close_after(info_span!("burnt"), burn);
+        // With this many rivals, the thread runs for only a small part of the time that it waits.
+        beside_rivals(16, || close_after(info_span!("preempted"), || burn_until(|counted| counted.queued >= PLANTED)));
+
+        let snapshot = recording.finish();
+        assert_eq!(["slept", "burnt", "preempted"].map(|name| figures(&snapshot, name).late_closes), [1, 1, 0]);
     }
 
     fn the_wait_between_two_polls_is_not_blocked_time(way) {

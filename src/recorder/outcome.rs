@@ -1,5 +1,6 @@
 //! Decides the [`Outcome`] of a call. This is the only place that does: all outputs and readers take it from the End.
 
+use super::action::Action;
 use super::slot::CallState;
 use crate::record::Outcome;
 
@@ -48,6 +49,20 @@ impl CallState {
     #[inline]
     pub(super) fn ends_normally(&self) -> bool {
         self.status == CallStatus::Unset && self.cancellation.is_plain()
+    }
+}
+
+impl Action<'_> {
+    /// Returns the outcome of a call that closes at `now`, and whose last exit was this thread's latest action.
+    pub(super) fn outcome_after_exit(&mut self, call: &CallState, now: u64) -> Outcome {
+        let unused_for = now.saturating_sub(call.times.latest);
+        if unused_for < LATE_CLOSE {
+            return call.outcome(unused_for);
+        }
+        // On a busy machine a thread often loses its core just here, because the exit has asked the kernel for its CPU
+        // time. That says nothing about the call.
+        let preempted = self.preempted_since_last_action(now).unwrap_or(0);
+        call.outcome(unused_for.saturating_sub(preempted))
     }
 }
 

@@ -363,11 +363,8 @@ impl Action<'_> {
         // The record keeps the time of the exit, so the lane's time must not move.
         let now = self.thread.clock.now().max(self.thread.time);
         self.thread.close_timer.refill(now);
-        let ended = Ended {
-            time: call.times.latest,
-            closed_at: now,
-            outcome: call.outcome(now.saturating_sub(call.times.latest)),
-        };
+        let outcome = self.outcome_after_exit(call, now);
+        let ended = Ended { time: call.times.latest, closed_at: now, outcome };
 
         let ending = Ending { moved_to: call.moved_to(), outcome: ended.outcome };
         let has_exit = usage.allocations == 0 || self.write_allocations_before_exit(slot, usage);

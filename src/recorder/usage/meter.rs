@@ -134,6 +134,14 @@ impl<P: ThreadProbe> Meter<P> {
         Some(Split { start, blocked, preempted: window.preempted.min(len - blocked), ..window })
     }
 
+    /// Returns for how long the thread has been preempted since the last reading, which stays the last.
+    ///
+    /// Returns `None` if the thread has ended.
+    pub(super) fn preempted_since_reading(&mut self, now: u64, clock: impl FnMut() -> u64) -> Option<u64> {
+        let reading = self.read(now, clock)?;
+        Some(split_window(&self.last, &reading, self.excused).preempted)
+    }
+
     fn read(&mut self, mut time: u64, mut clock: impl FnMut() -> u64) -> Option<Reading> {
         let mut attempts = 1;
         loop {
@@ -274,6 +282,17 @@ mod tests {
         assert_eq!((split.start, split.end), (100 * MICRO, 75 * MILLI + 100 * MICRO));
         assert_eq!(parts(split), (30 * MILLI, 5 * MILLI));
         assert!(!split.is_uncertain);
+    }
+
+    #[test]
+    fn asking_for_the_preempted_time_takes_nothing_from_the_stretch() {
+        let thread = Thread::default();
+        let mut meter = meter(&thread);
+        thread.sleep(30 * MILLI);
+        thread.queue(5 * MILLI);
+        let clock = || thread.time.get();
+        assert_eq!(meter.preempted_since_reading(clock(), clock), Some(5 * MILLI));
+        assert_eq!(parts(meter.measure(0, clock(), true, clock).unwrap()), (30 * MILLI, 5 * MILLI));
     }
 
     #[test]

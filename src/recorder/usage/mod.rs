@@ -185,6 +185,14 @@ impl Action<'_> {
         }
     }
 
+    /// Returns for how long the thread has been preempted between its last action and `now`, if that is measured.
+    #[cold]
+    pub(super) fn preempted_since_last_action(&mut self, now: u64) -> Option<u64> {
+        let thread = &mut *self.thread;
+        // The last reading is at most one short interval older than the last action.
+        thread.usage.meter.as_mut()?.preempted_since_reading(now, || thread.clock.now())
+    }
+
     /// Measures and counts the stretch from the previous action at `start` to the lane's time, which this can move on.
     ///
     /// Returns the stretch if it is worth a record.
