@@ -70,6 +70,7 @@ impl Declarations {
         self.sections.get(base.0 as usize).map(|declared| declared.starts.clone()).unwrap_or_default()
     }
 
+    /// Returns the start times of every section. Those of a group are never used, since intervals are by callsite.
     pub(super) fn all_starts(&self) -> impl Iterator<Item = (SectionId, &Arc<LastStart>)> {
         self.sections.iter().map(|(index, declared)| (SectionId(index as u32), &declared.starts))
     }

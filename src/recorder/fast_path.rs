@@ -3,6 +3,8 @@
 //! Each function first checks that the case is common. If it is not, the function returns `None` and has changed nothing
 //! that matters, and the caller takes the general path in [`spans`](super::spans) or [`events`](super::events). The two
 //! must give the same result, which the model test checks by running with and without the fast paths.
+//!
+//! They read their [`Ticks`] before they lock a call, so that the processor overlaps the two slow steps.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -12,10 +14,10 @@ use super::batch::{self, Ending, Header, Kind};
 use super::cancellation;
 use super::key::SpanKey;
 use super::outcome::LATE_CLOSE;
-use super::slot::{CallState, LockedCall, Slot};
+use super::slot::{CallState, Slot};
 use super::slots::Claim;
 use super::spans::{KeySource, NewCall};
-use super::thread_state::{AnnouncedLane, Entry, HeldLane, LastAction, PROMPT_ENTRY, ThreadState};
+use super::thread_state::{Entry, HeldLane, LastAction, PROMPT_ENTRY, ThreadState};
 use crate::os::Ticks;
 use crate::record::{CallId, EventId, SectionId};
 use crate::stats::StatsDelta;
@@ -83,7 +85,7 @@ impl Recorder {
         }
         let announced = self.lanes.announce()?;
         let ticks = Ticks::now();
-        let (mut lane, mut call) = self.try_hold_call(announced, slot, key)?;
+        let (mut lane, mut call) = self.lanes.try_hold_with(announced, || slot.try_lock(key))?;
         let mut action = Action::new(self, &mut lane);
         let time = action.try_advance_to(ticks)?;
         let id = slot.id();
@@ -137,7 +139,7 @@ impl Recorder {
         }
         let announced = self.lanes.announce()?;
         let ticks = Ticks::now();
-        let (mut lane, mut call) = self.try_hold_call(announced, slot, key)?;
+        let (mut lane, mut call) = self.lanes.try_hold_with(announced, || slot.try_lock(key))?;
         let mut action = Action::new(self, &mut lane);
         let time = action.try_advance_to(ticks)?;
         if call.lane != action.thread.lane || !action.can_write_at_once(0) {
@@ -156,7 +158,8 @@ impl Recorder {
     /// Closes a call that ends normally, directly after its last exit and inside its parent.
     #[inline(always)]
     pub(super) fn try_close(&self, slot: &Slot, key: SpanKey, recycles_key: bool) -> Option<Closed> {
-        let (mut lane, call) = self.try_hold_call(self.lanes.announce()?, slot, key)?;
+        let announced = self.lanes.announce()?;
+        let (mut lane, call) = self.lanes.try_hold_with(announced, || slot.try_lock(key))?;
         let mut action = Action::new(self, &mut lane);
         let end = call.times.latest;
         let is_common = action.thread.last_action == LastAction::exited(slot.id()).in_batch()
@@ -192,9 +195,8 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn try_event(&self, event: EventId, fields: &[u8]) -> Option<()> {
         let mut lane = self.try_hold_lane()?;
-        let ticks = Ticks::now();
         let mut action = Action::new(self, &mut lane);
-        let time = action.try_advance_to(ticks)?;
+        let time = action.try_advance_to(Ticks::now())?;
         let header = match action.thread.try_current()?.call {
             Some(parent) => Header::new(Kind::EVENT, time, parent.id),
             None => Header::without_call(Kind::EVENT, time),
@@ -214,19 +216,6 @@ impl Recorder {
     fn try_hold_lane(&self) -> Option<HeldLane<'_>> {
         let taken = self.lanes.cached()?.try_take()?;
         self.lanes.try_hold(taken)
-    }
-
-    /// As [`Recorder::try_hold_lane`], and locks a call.
-    ///
-    /// A caller that needs the time reads its [`Ticks`] first, so that the processor overlaps that slow step with the lock.
-    #[inline(always)]
-    fn try_hold_call<'a>(
-        &'a self,
-        announced: AnnouncedLane<'a>,
-        slot: &'a Slot,
-        key: SpanKey,
-    ) -> Option<(HeldLane<'a>, LockedCall<'a>)> {
-        self.lanes.try_hold_with(announced, || slot.try_lock(key))
     }
 }
 

@@ -18,7 +18,6 @@ use crate::stats::{Frame, StatsDelta, ThreadTimes};
 pub(super) const PROMPT_ENTRY: u64 = 1_000_000;
 
 pub(super) type Lane = lanes::Lane<ThreadState, StatsDelta, Batch>;
-pub(super) type AnnouncedLane<'a> = lanes::Announced<'a, ThreadState, StatsDelta, Batch>;
 pub(super) type TakenLane<'a> = lanes::Taken<'a, ThreadState, StatsDelta, Batch>;
 pub(super) type HeldLane<'a> = lanes::Held<'a, ThreadState, StatsDelta, Batch>;
 

@@ -56,6 +56,7 @@ pub(crate) struct LastStart {
     logs: OnceBox<boxcar::Vec<Arc<StartLog>>>,
 }
 
+/// One line and not a pair, since every section has a [`LastStart`].
 #[derive(Debug, Default)]
 #[repr(align(64))]
 struct OwnCacheLine<T>(T);
