@@ -7,13 +7,22 @@
 //! cargo run --release --features control,otlp,prometheus,stacks,tokio,tower --example soak -- everything 10min
 //! ```
 
-#[cfg(all(unix, feature = "control", feature = "otlp", feature = "prometheus", feature = "tokio", feature = "tower"))]
+#[cfg(all(
+    unix,
+    feature = "control",
+    feature = "otlp",
+    feature = "prometheus",
+    feature = "stacks",
+    feature = "tokio",
+    feature = "tower"
+))]
 mod everything;
 #[cfg(not(all(
     unix,
     feature = "control",
     feature = "otlp",
     feature = "prometheus",
+    feature = "stacks",
     feature = "tokio",
     feature = "tower"
 )))]

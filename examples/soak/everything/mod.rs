@@ -168,7 +168,7 @@ fn check_files(folder: &Path, requests: u64) -> Result<()> {
     println!("{} files are left, with {bytes} bytes, {stack_samples} stack samples and {stalls} stalls", paths.len());
 
     assert!(paths.len() > 1 && bytes <= SIZE_LIMIT + FINAL_STATISTICS_BYTES);
-    assert!(stack_samples > 0, "there are no stack samples, which need the feature `stacks`");
+    assert!(stack_samples > 0, "there are no stack samples");
     assert!(is_watched);
     let run = replay.finish();
     assert!(run.is_complete, "{:?}", run.missing);
