@@ -15,7 +15,7 @@ extern "C" fn count_without_rules(count: u64, decoy: usize) {
     #[cfg(target_arch = "x86_64")]
     naked_asm!("push rsi", "2:", "dec rdi", "jnz 2b", "pop rsi", "ret");
     #[cfg(target_arch = "aarch64")]
-    naked_asm!("2:", "subs x0, x0, 1", "b.ne 2b", "ret");
+    naked_asm!("stp x1, x1, [sp, #-16]!", "2:", "subs x0, x0, 1", "b.ne 2b", "add sp, sp, #16", "ret");
 }
 
 #[inline(never)]
@@ -61,7 +61,8 @@ own_process! {
         info_span!("work").in_scope(|| repeat_for(ENOUGH, call_without_rules));
         for sample in sampling.finish().with("::count_without_rules") {
             if cfg!(target_arch = "aarch64") {
-                assert!(sample.has("::call_without_rules") && sample.is_whole(), "{sample:#?}");
+                let known = ["stacks::callers::call_without_rules", "stacks::callers::count_without_rules"];
+                assert_eq!(sample.frames, ["[unknown]", known[0], known[1]]);
             } else {
                 assert_eq!(sample.frames, ["[unknown]", "stacks::callers::count_without_rules"]);
             }

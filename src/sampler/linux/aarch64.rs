@@ -14,10 +14,6 @@ use gimli::{
 
 use super::table::Entry;
 
-/// The link register points into the interrupted function or into its caller. So it gives no wrong name even if that
-/// function has no entry in the table, as the linker's stubs and the atomic operations have none.
-pub(super) const HAS_LINK_REGISTER: bool = true;
-
 const FRAME_POINTER: usize = 29;
 const LINK_REGISTER: usize = 30;
 
@@ -39,6 +35,14 @@ pub(super) fn registers_at(context: &libc::ucontext_t) -> Registers {
     let machine = &context.uc_mcontext;
     let mask = PtrAuthMask(address_mask());
     Registers::new_with_ptr_auth_mask(mask, machine.regs[LINK_REGISTER], machine.sp, machine.regs[FRAME_POINTER])
+}
+
+/// Returns the link register, which points into the interrupted function or into its caller.
+///
+/// So it gives no wrong name even if that function has no entry in the table, as the linker's stubs and the atomic
+/// operations have none.
+pub(super) fn link_register(registers: &Registers) -> Option<FrameAddress> {
+    FrameAddress::from_return_address(registers.lr())
 }
 
 /// Returns the bits of a return address that are not its signature. Their number depends on how the kernel was built.

@@ -12,7 +12,7 @@ use framehop::{FrameAddress, MustNotAllocateDuringUnwind, Unwinder as _};
 use spin::mutex::SpinMutex;
 
 use super::modules::Modules;
-use super::processor::{self, Cache, HAS_LINK_REGISTER, Registers, Rules};
+use super::processor::{self, Cache, Registers, Rules};
 use super::table::{Bytes, UnwindTable};
 
 /// The most frames of a sample. A deeper stack loses its outer ones.
@@ -128,6 +128,13 @@ impl Unwinders {
 impl Unwinder {
     /// Fills `addresses` after the first, which is the leaf.
     fn add_callers(&mut self, mut registers: Registers, stack_top: u64, addresses: &mut [u64]) -> (usize, StackEnd) {
+        if let Some(caller) = processor::link_register(&registers)
+            && self.lacks_entry(addresses[0])
+        {
+            // The leaf may have moved the stack pointer by any amount, so no further caller can be found.
+            addresses[1] = caller.address_for_lookup();
+            return (2, StackEnd::Unknown);
+        }
         let words_in_use = registers.sp()..=stack_top - WORD_BYTES;
         let mut read_stack = |address: u64| {
             if !words_in_use.contains(&address) || !address.is_multiple_of(WORD_BYTES) {
@@ -149,6 +156,11 @@ impl Unwinder {
         (addresses.len(), StackEnd::TooDeep)
     }
 
+    /// Returns `true` if `address` is in a known library, whose table says nothing about it.
+    fn lacks_entry(&self, address: u64) -> bool {
+        self.tables.table_at(address).is_some_and(|table| table.entry_at(address).is_none())
+    }
+
     /// Changes `registers` to those of the caller of `frame`. Returns the return address, or why there is none.
     fn unwind_frame(
         &mut self,
@@ -160,17 +172,14 @@ impl Unwinder {
         let address = frame.address_for_lookup();
         let checked = &mut self.checked[address as usize % CHECKED_ADDRESSES];
         if *checked != Some(address) {
-            match self.tables.table_at(address).ok_or(StackEnd::Unknown)?.entry_at(address) {
-                Some(_entry) => {
-                    #[cfg(target_arch = "aarch64")]
-                    if let Some(entry) = processor::SigningEntry::new(_entry) {
-                        return entry.unwind_frame(frame, registers, read_stack).ok_or(StackEnd::Unknown);
-                    }
-                    *checked = Some(address);
-                }
-                None if HAS_LINK_REGISTER && !frame.is_return_address() => {}
-                None => return Err(StackEnd::Unknown),
+            let table = self.tables.table_at(address).ok_or(StackEnd::Unknown)?;
+            #[cfg_attr(not(target_arch = "aarch64"), allow(unused_variables, reason = "only Arm signs addresses"))]
+            let entry = table.entry_at(address).ok_or(StackEnd::Unknown)?;
+            #[cfg(target_arch = "aarch64")]
+            if let Some(entry) = processor::SigningEntry::new(entry) {
+                return entry.unwind_frame(frame, registers, read_stack).ok_or(StackEnd::Unknown);
             }
+            *checked = Some(address);
         }
         let return_address = self.tables.rules.unwind_frame(frame, registers, &mut self.cache, read_stack);
         return_address.map_err(|_| StackEnd::Unknown)?.ok_or(StackEnd::Root)
