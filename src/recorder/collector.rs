@@ -93,7 +93,7 @@ impl Recorder {
         }
     }
 
-    /// Counts the intervals of the starts that are waiting in the logs of busy callsites.
+    /// Counts the intervals of the starts that are waiting in the logs of contended callsites.
     fn collect_logged_starts(&self, collector: &mut Collector) {
         for (base, starts) in self.declarations.all_starts() {
             collector.logged_starts.take_from(base, starts);

@@ -37,7 +37,7 @@ fn exact_part(intervals: &Distribution) -> (Duration, Vec<Bucket>) {
 }
 
 each_way! {
-    fn the_intervals_are_exact_before_while_and_after_a_callsite_is_busy(way) {
+    fn the_intervals_are_exact_before_while_and_after_a_callsite_is_contended(way) {
         let rig = start_without_races(way);
         let actors = [Actor::new(), Actor::new(), Actor::new()];
         call();
@@ -59,10 +59,10 @@ each_way! {
         assert_eq!(live.last_start, replayed.last_start);
     }
 
-    fn a_callsite_can_become_busy_while_the_clock_stands_still(way) {
+    fn a_callsite_can_become_contended_while_the_clock_stands_still(way) {
         let rig = start_without_races(way);
         let actors = [Actor::new(), Actor::new(), Actor::new()];
-        // The first thread makes it busy with its 256th start, which has the time of the third's last.
+        // The first thread makes it contended with its 256th start, which has the time of the third's last.
         call();
         take_turns(&rig, &actors, 765, short_gap);
         take_turns(&rig, &actors, 1, |_| ns(0));

@@ -42,7 +42,7 @@ impl ThreadSamples {
         time: u64,
     ) -> Option<()> {
         let state = self.sections.existing(base)?;
-        let shared = state.starts.shared.as_deref().filter(|shared| !shared.is_busy())?;
+        let shared = state.starts.shared.as_deref().filter(|shared| !shared.is_contended())?;
         // Guess the previous value instead of loading it. Under contention, a load would fetch the cache line once to
         // read it and again to write it.
         let previous = state.starts.expected;
@@ -77,7 +77,7 @@ impl ThreadSamples {
         self.count_intervals(delta, weights, base, previous, &[time]);
     }
 
-    /// As [`start`](Self::start), for a thread that can race with others. The start is logged if the callsite is busy.
+    /// As [`start`](Self::start), for a thread that can race with others. The start is logged if the callsite is contended.
     #[inline(never)]
     pub(super) fn start_or_log(
         &mut self,
@@ -89,10 +89,10 @@ impl ThreadSamples {
     ) {
         let starts = &mut self.sections.get(base).starts;
         let shared = starts.shared.get_or_insert_with(&last_start);
-        if !shared.is_busy() {
+        if !shared.is_contended() {
             let follows_other_thread = shared.get() != starts.expected;
             if follows_other_thread && starts.contention.count(time) {
-                shared.set_busy();
+                shared.set_contended();
             }
             self.start(delta, weights, base, time, last_start);
             return;
@@ -100,14 +100,14 @@ impl ThreadSamples {
         let log = starts.log.get_or_insert_with(|| shared.add_log());
         let previous = match log.append(time) {
             _ if shared.is_quiet() => {
-                let previous = shared.take_logged(time, &mut self.logged_starts);
-                shared.clear_busy();
+                let previous = shared.take_logged(time, &mut self.taken_starts);
+                shared.clear_contended();
                 Some(previous)
             }
             Fill::Low => None,
-            Fill::High => shared.try_take_logged(time, &mut self.logged_starts),
+            Fill::High => shared.try_take_logged(time, &mut self.taken_starts),
             // The thread that is emptying the logs is slow or has lost its core, and this one must not wait.
-            Fill::Full => Some(shared.take_logged(time, &mut self.logged_starts)),
+            Fill::Full => Some(shared.take_logged(time, &mut self.taken_starts)),
         };
         if let Some(previous) = previous {
             self.count_logged(delta, weights, base, previous);
@@ -117,14 +117,14 @@ impl ThreadSamples {
     /// Counts the intervals of the starts that have just been taken out of a callsite's logs.
     #[inline(never)]
     fn count_logged(&mut self, delta: &mut StatsDelta, weights: &Weights, base: SectionId, previous: StartTime) {
-        let mut times = std::mem::take(&mut self.logged_starts);
+        let mut times = std::mem::take(&mut self.taken_starts);
         if !times.is_empty() {
             times.sort_unstable();
             self.count_intervals(delta, weights, base, previous, &times);
         }
         times.clear();
         times.shrink_to(KEPT_CAPACITY);
-        self.logged_starts = times;
+        self.taken_starts = times;
     }
 
     /// Counts the intervals from `previous` through the starts at `times`, which are in order.
@@ -191,7 +191,7 @@ impl LoggedStarts {
         if !shared.has_logs() {
             return;
         }
-        let starts = &mut self.samples.logged_starts;
+        let starts = &mut self.samples.taken_starts;
         let taken_alone = (0..COLLECTION_TRIES).find_map(|_| {
             std::hint::spin_loop();
             shared.try_take_logged(u64::MAX, starts)

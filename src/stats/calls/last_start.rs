@@ -4,7 +4,7 @@
 //! start replaces the time of the last in one shared word. That word's cache line would limit a callsite to a few million
 //! starts a second, however many cores there are.
 //!
-//! So a callsite that threads race for becomes *busy*. Each thread then only appends its starts to a [`StartLog`] of its
+//! So a callsite that threads race for becomes *contended*. Each thread then only appends its starts to a [`StartLog`] of its
 //! own. When a log is half full, its thread takes the starts out of all logs, and counts their intervals in order. A
 //! snapshot does the same first.
 //!
@@ -29,10 +29,10 @@ use crate::stats::delta::StartTime;
 const LOG_LEN: u64 = 128;
 /// A write prefetches the entry that is this many ahead, since another core was the last to read it.
 const PREFETCH_DISTANCE: u64 = 16;
-/// A callsite becomes busy when one thread finds this many times, within [`BUSY_WITHIN`] nanoseconds, that another made
+/// A callsite becomes contended when one thread finds this many times, within [`CONTENDED_WITHIN`] nanoseconds, that another made
 /// the previous start.
-const BUSY_STARTS: u32 = 256;
-const BUSY_WITHIN: u64 = 2_000_000;
+const CONTENDED_STARTS: u32 = 256;
+const CONTENDED_WITHIN: u64 = 2_000_000;
 /// It is quiet when the mean interval of the logged starts is longer than this many nanoseconds.
 const QUIET_INTERVAL: u64 = 20_000;
 
@@ -47,12 +47,12 @@ pub(crate) struct LastStart {
     /// The number of resets before that time.
     resets: AtomicU64,
     /// Every start reads it, so it is apart from `time`, which starts write.
-    is_busy: OwnCacheLine<AtomicBool>,
-    /// Whether the last starts taken out of the logs were far apart. The next start then ends the busy time.
+    is_contended: OwnCacheLine<AtomicBool>,
+    /// Whether the last starts taken out of the logs were far apart. The next start then ends the logging.
     is_quiet: AtomicBool,
     /// Whether a thread is emptying the logs. It keeps others from splitting the same starts with it, and guards no data.
     is_being_emptied: AtomicBool,
-    /// One for each lane that has made a start while the callsite was busy.
+    /// One for each lane that has made a start while the callsite was contended.
     logs: OnceBox<boxcar::Vec<Arc<StartLog>>>,
 }
 
@@ -84,23 +84,23 @@ impl LastStart {
     }
 
     #[inline]
-    pub(super) fn is_busy(&self) -> bool {
-        self.is_busy.0.load(Relaxed)
+    pub(super) fn is_contended(&self) -> bool {
+        self.is_contended.0.load(Relaxed)
     }
 
     pub(super) fn is_quiet(&self) -> bool {
         self.is_quiet.load(Relaxed)
     }
 
-    /// Ends the busy time. The caller must have emptied the logs since it saw that the callsite is quiet, and so has
+    /// Ends the logging. The caller must have emptied the logs since it saw that the callsite is quiet, and so has
     /// every thread that appended meanwhile. Otherwise later starts would be counted before those in the logs.
-    pub(super) fn clear_busy(&self) {
-        self.is_busy.0.store(false, Relaxed);
+    pub(super) fn clear_contended(&self) {
+        self.is_contended.0.store(false, Relaxed);
     }
 
-    pub(super) fn set_busy(&self) {
+    pub(super) fn set_contended(&self) {
         self.is_quiet.store(false, Relaxed);
-        self.is_busy.0.store(true, Relaxed);
+        self.is_contended.0.store(true, Relaxed);
     }
 
     pub(super) fn has_logs(&self) -> bool {
@@ -143,7 +143,7 @@ impl LastStart {
     }
 }
 
-/// Finds out whether one thread's starts of a callsite are contended often enough to make it busy.
+/// Finds out whether one thread's starts of a callsite follow another's often enough to make it contended.
 #[derive(Debug, Default)]
 pub(super) struct Contention {
     count: u32,
@@ -151,13 +151,13 @@ pub(super) struct Contention {
 }
 
 impl Contention {
-    /// Counts a contended start at `time`. Returns `true` if the callsite should become busy.
+    /// Counts a start at `time` that follows another thread's. Returns `true` if the callsite should become contended.
     pub(super) fn count(&mut self, time: u64) -> bool {
-        if time.saturating_sub(self.since) > BUSY_WITHIN {
+        if time.saturating_sub(self.since) > CONTENDED_WITHIN {
             *self = Contention { count: 0, since: time };
         }
         self.count += 1;
-        if self.count < BUSY_STARTS {
+        if self.count < CONTENDED_STARTS {
             return false;
         }
         self.count = 0;
@@ -261,22 +261,22 @@ mod tests {
     }
 
     #[test]
-    fn only_a_high_rate_makes_a_callsite_busy_and_a_low_one_makes_it_quiet() {
-        let becomes_busy = |interval: u64| {
+    fn only_a_high_rate_makes_a_callsite_contended_and_a_low_one_makes_it_quiet() {
+        let becomes_contended = |interval: u64| {
             let mut contention = Contention::default();
             (0..10_000).any(|number| contention.count(number * interval))
         };
-        assert!(becomes_busy(7_000));
-        assert!(!becomes_busy(8_000));
+        assert!(becomes_contended(7_000));
+        assert!(!becomes_contended(8_000));
 
         let shared = LastStart::default();
         shared.advance(StartTime::new(0));
-        shared.set_busy();
+        shared.set_contended();
         let log = shared.add_log();
         for (time, is_quiet) in [(20_000, false), (40_001, true)] {
             log.append(time);
             shared.take_logged(time, &mut Vec::new());
-            assert_eq!((shared.is_busy(), shared.is_quiet()), (true, is_quiet));
+            assert_eq!((shared.is_contended(), shared.is_quiet()), (true, is_quiet));
         }
     }
 }

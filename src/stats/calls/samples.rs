@@ -21,8 +21,8 @@ pub(in crate::stats) struct ThreadSamples {
     pub(super) sections: BySection<SectionState>,
     /// The number of resets that this thread knows of.
     pub(super) resets: u64,
-    /// A reusable buffer for the starts that are taken out of a busy callsite's logs.
-    pub(super) logged_starts: Vec<u64>,
+    /// A reusable buffer for the starts that are taken out of a contended callsite's logs.
+    pub(super) taken_starts: Vec<u64>,
 }
 
 impl ThreadSamples {
