@@ -70,6 +70,18 @@ impl Averages {
         );
     }
 
+    /// Takes over the average of `other` for each period that has no sample yet.
+    pub(super) fn fill_from(&mut self, other: &Averages) {
+        if self.samples.run == 0 {
+            self.values.run = other.values.run;
+            self.samples.run = other.samples.run;
+        }
+        if self.samples.since_reset == 0 {
+            self.values.since_reset = other.values.since_reset;
+            self.samples.since_reset = other.samples.since_reset;
+        }
+    }
+
     pub(super) fn reset(&mut self) {
         self.values.since_reset = 0.0;
         self.samples.since_reset = 0;

@@ -151,8 +151,13 @@ impl ThreadAverages {
 
     fn merged(&self) -> PerPeriod<f64> {
         let mut all = self.ended;
-        for (_, averages) in &self.running {
-            all.merge(averages);
+        for (thread, averages) in &self.running {
+            // A collection takes samples only now and then, so its average can be very old. It comes last in the list.
+            if *thread == Totals::COLLECTOR_THREAD {
+                all.fill_from(averages);
+            } else {
+                all.merge(averages);
+            }
         }
         all.values
     }
@@ -171,6 +176,9 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
+    /// The index for the samples that a collection takes itself. No real thread has it.
+    pub(super) const COLLECTOR_THREAD: usize = usize::MAX;
+
     /// Says which figures the run measures. The others are `None` in the statistics.
     pub(crate) fn set_measured(&mut self, measured: Measured) {
         self.measured = measured;

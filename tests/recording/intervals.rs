@@ -86,6 +86,16 @@ each_way! {
         }
     }
 
+    fn the_average_forgets_a_pause_that_a_snapshot_has_counted(way) {
+        let rig = start_without_races(way);
+        let actors = [Actor::new(), Actor::new(), Actor::new()];
+        take_turns(&rig, &actors, 1000, short_gap);
+        take_turns(&rig, &actors, 1, |_| ms(600_000));
+        assert_eq!(rig.figures("call").interval.max(), ms(600_000));
+        take_turns(&rig, &actors, 600, |_| ms(1));
+        assert!(rig.figures("call").interval.ema().abs_diff(ms(1)) <= ns(1));
+    }
+
     fn racing_threads_and_snapshots_lose_no_interval(way) {
         const THREADS: u64 = 4;
         const CALLS: u64 = 5_000;

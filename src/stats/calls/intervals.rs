@@ -77,7 +77,7 @@ impl ThreadSamples {
         self.count_intervals(delta, weights, base, previous, &[time]);
     }
 
-    /// As [`start`](Self::start), for a thread that can race with others. The start is logged if the callsite is contended.
+    /// As [`start`](Self::start), for a thread that can race with others. A contended callsite logs the start.
     #[inline(never)]
     pub(super) fn start_or_log(
         &mut self,
@@ -178,9 +178,6 @@ pub(crate) struct LoggedStarts {
 }
 
 impl LoggedStarts {
-    /// No real thread has this index in the [`Totals`].
-    const THREAD: usize = usize::MAX;
-
     /// `gamma` is the γ of the exponential averages.
     pub(crate) fn new(gamma: f64) -> LoggedStarts {
         LoggedStarts { samples: ThreadSamples::default(), weights: Weights::new(gamma), delta: StatsDelta::default() }
@@ -203,7 +200,7 @@ impl LoggedStarts {
 
     /// Moves what has been counted into `totals`.
     pub(crate) fn add_to(&mut self, totals: &mut Totals) {
-        totals.collect(Self::THREAD, &mut self.delta);
+        totals.collect(Totals::COLLECTOR_THREAD, &mut self.delta);
     }
 
     /// Notes one more reset.

@@ -4,9 +4,9 @@
 //! start replaces the time of the last in one shared word. That word's cache line would limit a callsite to a few million
 //! starts a second, however many cores there are.
 //!
-//! So a callsite that threads race for becomes *contended*. Each thread then only appends its starts to a [`StartLog`] of its
-//! own. When a log is half full, its thread takes the starts out of all logs, and counts their intervals in order. A
-//! snapshot does the same first.
+//! So a callsite that threads race for becomes *contended*. Each thread then only appends its starts to a [`StartLog`]
+//! of its own. When a log is half full, its thread takes the starts out of all logs, and counts their intervals in order.
+//! A snapshot does the same first.
 //!
 //! ```text
 //! log of thread 1    10      30  40
@@ -29,8 +29,8 @@ use crate::stats::delta::StartTime;
 const LOG_LEN: u64 = 128;
 /// A write prefetches the entry that is this many ahead, since another core was the last to read it.
 const PREFETCH_DISTANCE: u64 = 16;
-/// A callsite becomes contended when one thread finds this many times, within [`CONTENDED_WITHIN`] nanoseconds, that another made
-/// the previous start.
+/// A callsite becomes contended when one thread finds this many times, within [`CONTENDED_WITHIN`] nanoseconds, that
+/// another made the previous start.
 const CONTENDED_STARTS: u32 = 256;
 const CONTENDED_WITHIN: u64 = 2_000_000;
 /// It is quiet when the mean interval of the logged starts is longer than this many nanoseconds.
