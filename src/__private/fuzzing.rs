@@ -112,17 +112,28 @@ fn check_trace_context(text: &str) {
 mod tests {
     use super::*;
 
-    /// Returns every start of each seed in `fuzz/seeds/{target}.txt`, so that each parser sees its input cut everywhere.
+    fn seeds(target: &str) -> Vec<String> {
+        let path = format!("{}/tests/data/seeds/{target}.txt", env!("CARGO_MANIFEST_DIR"));
+        let lines = std::fs::read_to_string(path).unwrap();
+        lines.lines().map(|line| line.replace(r"\n", "\n").replace(r"\t", "\t")).collect()
+    }
+
+    /// Returns every start of each seed, so that each parser sees its input cut everywhere.
     fn cut_seeds(target: &str) -> Vec<String> {
-        let seeds = std::fs::read_to_string(format!("{}/fuzz/seeds/{target}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let mut texts = Vec::new();
-        for line in seeds.lines() {
-            let seed = line.replace(r"\n", "\n").replace(r"\t", "\t");
+        for seed in seeds(target) {
             texts.extend(seed.char_indices().map(|(end, _)| seed[..end].to_owned()));
             texts.push(seed);
         }
         assert!(texts.len() > 500);
         texts
+    }
+
+    #[test]
+    fn every_variable_passes_its_checks_with_every_seed() {
+        for seed in seeds("text") {
+            check_variables(&seed);
+        }
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub fn check_text(text: &str) {
 mod tests {
     #[test]
     fn every_start_of_a_seed_passes_the_checks() {
-        let seeds = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/text.txt")).unwrap();
+        let seeds = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/seeds/text.txt")).unwrap();
         for seed in seeds.lines() {
             for (start, last) in seed.char_indices() {
                 super::check_text(&seed[..start + last.len_utf8()]);
