@@ -224,7 +224,7 @@ impl Builder {
     }
 
     /// Sets whether self time is split into time on the CPU, blocked and preempted. By default it is if there is an
-    /// output.
+    /// output with a timeline, and during `ctl record`.
     ///
     /// It needs Linux with `/proc`, and the real clock. Elsewhere those figures are `None`.
     pub fn with_cpu_time(mut self, enabled: bool) -> Self {
@@ -235,9 +235,9 @@ impl Builder {
     /// Samples the stack of each thread that records spans, `hertz` times in each second of its CPU time, so that the
     /// commands can name the function that a span's time went to. 99 is a good rate. 0, the default, takes no samples.
     ///
-    /// The samples go into the timeline, so they need an output or the control socket. They work on Linux, on x86-64
-    /// and aarch64.
-    /// Wherever they cannot be taken, one notice says why, and all else goes on. A rate above 1000 is taken as 1000.
+    /// The samples go into the timeline, so they need an output other than Prometheus, or the control socket. They work
+    /// on Linux, on x86-64 and aarch64. Wherever they cannot be taken, one notice says why, and all else goes on. A rate
+    /// above 1000 is taken as 1000.
     #[cfg(feature = "stacks")]
     pub fn with_stack_samples(mut self, hertz: u32) -> Self {
         self.stack_samples = hertz;

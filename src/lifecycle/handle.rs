@@ -165,8 +165,8 @@ impl Handle {
     /// 50 ms while nothing is recorded, and records each wait of 2 ms or more when it ends. The runtime needs no timers.
     /// The watch ends with the runtime or the recorder, and keeps neither running.
     ///
-    /// Stalls go into the timeline, so without an output or the control socket this only gives a
-    /// [notice](crate::Builder::with_notices).
+    /// Stalls go into the timeline, so they need an output other than Prometheus, or the control socket. Otherwise this
+    /// only gives a [notice](crate::Builder::with_notices).
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;

@@ -22,9 +22,9 @@ Examples:
   tracing-timeline check app.timelinez --expect 'render.allocations per call <= 100'
   tracing-timeline check runs/ --rules budgets.txt --since 2s
 
-Figures of wall time: min, mean, p50, p99, p99.9 or any other percentile, max.
-Sums, which can go with `per`: calls, errors, cancelled, wall, busy, idle, self, child, cpu, blocked, preempted,
-allocations, allocated_bytes. Others: open, rate, share, interval.p99 and the like.
+Figures of wall time: min, mean, p50, p99, p99.9 or any other percentile, max, ema.
+Sums, which can go with `per`: calls, errors, cancelled, late_closes, wall, busy, idle, self, child, cpu, blocked,
+preempted, allocations, allocated_bytes. Others: open, stray_exits, rate, share, interval.p99 and the like.
 
 The exit code is 0 if all rules hold, 2 if any cannot be read or judged, and otherwise 1 if any is broken.";
 
@@ -38,7 +38,7 @@ pub struct Args {
     /// A rule that must hold, such as 'request.p99 < 50ms'. It can be repeated
     #[arg(long, value_name = "RULE")]
     expect: Vec<String>,
-    /// A text file with a rule on each line. A line that starts with # is a comment. It can be repeated
+    /// A text file with a rule on each line. # starts a comment. It can be repeated
     #[arg(long, value_name = "PATH")]
     rules: Vec<PathBuf>,
     /// Judge by the calls that are there, even if a capture is cut short or has lost records

@@ -19,11 +19,11 @@ use crate::{Failure, output, tell};
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline convert app.timeline app.pftrace      then open it at https://ui.perfetto.dev
-  tracing-timeline convert app.timeline part.json --since 2s --until 2.5s
-  tracing-timeline convert app.timeline app.pb.gz        then: go tool pprof -top app.pb.gz
-  tracing-timeline convert app.timeline - --format folded | inferno-flamegraph > app.svg
-  tracing-timeline convert app.timeline calls.parquet    then query it with DuckDB or Spark
+  tracing-timeline convert app.timelinez app.pftrace      then open it at https://ui.perfetto.dev
+  tracing-timeline convert app.timelinez part.json --since 2s --until 2.5s
+  tracing-timeline convert app.timelinez app.pb.gz        then: go tool pprof -top app.pb.gz
+  tracing-timeline convert app.timelinez - --format folded | inferno-flamegraph > app.svg
+  tracing-timeline convert app.timelinez calls.parquet    then query it with DuckDB or Spark
   tracing-timeline convert captures/ fleet/ --format parquet
   tracing-timeline convert app.timeline app.timelinez";
 

@@ -48,13 +48,13 @@ const EXIT_ERROR: u8 = 2;
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline report app.timeline               where does the time go?
-  tracing-timeline tail app.timeline                 why are the slow calls slow?
-  tracing-timeline calls app.timeline                which calls were the slowest?
-  tracing-timeline diff before/ after/               did this change cost time?
-  tracing-timeline check runs/ --rules budgets.txt   is it within its budgets?
-  tracing-timeline view app.timeline --open          let me see it
-  tracing-timeline convert app.timeline app.pftrace  let me see every call";
+  tracing-timeline report app.timelinez               where does the time go?
+  tracing-timeline tail app.timelinez                 why are the slow calls slow?
+  tracing-timeline calls app.timelinez                which calls were the slowest?
+  tracing-timeline diff before/ after/                did this change cost time?
+  tracing-timeline check runs/ --rules budgets.txt    is it within its budgets?
+  tracing-timeline view app.timelinez --open          let me see it
+  tracing-timeline convert app.timelinez app.pftrace  let me see every call";
 
 /// Reads the captures of the tracing-timeline layer, and says where the time went.
 #[derive(Parser)]

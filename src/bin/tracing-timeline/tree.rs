@@ -18,9 +18,9 @@ use crate::{Failure, json, notes};
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline tree app.timeline
-  tracing-timeline tree app.timeline --invert --depth 2
-  tracing-timeline tree app.timeline --filter query --since 10s --format json
+  tracing-timeline tree app.timelinez
+  tracing-timeline tree app.timelinez --invert --depth 2
+  tracing-timeline tree app.timelinez --filter query --since 10s --format json
 
 `share` is the part of the parent's wall time when at least one of these calls was under way. With --invert it is the
 part of all self time.";

@@ -14,8 +14,8 @@ use crate::{Failure, output, tell};
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline view app.timeline --open
-  tracing-timeline view app.timeline -o ticket.html --since 10s
+  tracing-timeline view app.timelinez --open
+  tracing-timeline view app.timelinez -o ticket.html --since 10s
   tracing-timeline view replicas/ -o fleet.html
 
 The page is a summary. For every call, `convert` the capture to .pftrace and open that at https://ui.perfetto.dev.";

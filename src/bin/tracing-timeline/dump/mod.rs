@@ -14,7 +14,7 @@ use crate::select::Times;
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline dump app.timeline | less
+  tracing-timeline dump app.timelinez | less
   tracing-timeline dump --packets armnn.bin";
 
 /// Lists the records of a capture, or its raw packets.

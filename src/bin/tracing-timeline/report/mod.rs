@@ -34,10 +34,10 @@ use crate::{Failure, tell};
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline report app.timeline
-  tracing-timeline report app.timeline --sort p99 --filter db::
-  tracing-timeline report app.timeline --section query
-  tracing-timeline report app.timeline --by tag --type operator_invoke
+  tracing-timeline report app.timelinez
+  tracing-timeline report app.timelinez --sort p99 --filter db::
+  tracing-timeline report app.timelinez --section query
+  tracing-timeline report app.timelinez --by tag --type operator_invoke
   tracing-timeline report replicas/ --every 1m --section request --since 14:00 --until 14:30
   tracing-timeline report replicas/ --split-by run,route --sort p99
   tracing-timeline report run-*.timeline --format json";

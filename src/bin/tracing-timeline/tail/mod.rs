@@ -17,9 +17,9 @@ use crate::{Failure, json, notes};
 
 const EXAMPLES: &str = "\
 Examples:
-  tracing-timeline tail app.timeline
+  tracing-timeline tail app.timelinez
   tracing-timeline tail replicas/ --section query --slowest 5%
-  tracing-timeline tail app.timeline --section 'request[/user]' --since 10s --format json";
+  tracing-timeline tail app.timelinez --section 'request[/user]' --since 10s --format json";
 
 /// Says why the slowest calls of a section are slow, and draws the worst.
 #[derive(clap::Args)]
