@@ -1,11 +1,14 @@
-//! Starts the recorder's threads, and takes their locks.
+//! Starts and schedules the recorder's threads, and takes their locks.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 /// Rust's default stack size. A program can lower that default to suit its own threads, but ours need this much.
 const MIN_STACK_BYTES: usize = 2 << 20;
+/// Long enough for the work of one flush interval with every output on, and for the requests that come between.
+const GIVE_WAY_FOR: Duration = Duration::from_millis(10);
 
 /// Starts a thread that has a stack large enough for our work, and blocks all signals but those of its own faults.
 ///
@@ -28,6 +31,16 @@ fn spawn_boxed(name: &str, work: Box<dyn FnOnce() + Send>) -> io::Result<JoinHan
 fn stack_bytes() -> usize {
     let requested = std::env::var("RUST_MIN_STACK").ok().and_then(|bytes| bytes.parse().ok());
     requested.unwrap_or(MIN_STACK_BYTES).max(MIN_STACK_BYTES)
+}
+
+/// Lets a thread that is waiting for this core run first. The caller has been working for `elapsed` since it last slept.
+///
+/// Otherwise a request that arrives meanwhile could wait for the rest of the work. Long work stops giving way, so that a
+/// program which fills its cores cannot starve the caller.
+pub(crate) fn give_way(elapsed: Duration) {
+    if elapsed < GIVE_WAY_FOR {
+        std::thread::yield_now();
+    }
 }
 
 /// Takes the lock even if a holder has panicked, so that a panic on one thread does not spread to the others.

@@ -3,12 +3,16 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, PoisonError};
+use std::time::Instant;
 
 use super::{Batch, Queue, QueuedRecord, State, StatisticsAhead};
-use crate::os::lock;
+use crate::os::{self, lock};
 use crate::output::member::Member;
 use crate::record::{Fields, OwnedRecord, Record, Sink};
 use crate::stream::Catalog;
+
+/// The thread gives way to the program once in this many records.
+const RECORDS_PER_TURN: usize = 256;
 
 /// Writes the records of `queue` to `sink`, until the sender is dropped or the sink fails.
 pub(in crate::output) fn deliver(queue: &Queue, sink: Box<dyn Sink + Send>, member: &Member) {
@@ -20,6 +24,7 @@ pub(in crate::output) fn deliver(queue: &Queue, sink: Box<dyn Sink + Send>, memb
             keys: Vec::new(),
             declared: Catalog::default(),
             sequence_ahead: 0,
+            woken_at: Instant::now(),
             accepted_records: &mut accepted_records,
         };
         receiver.run(queue)
@@ -40,6 +45,8 @@ struct Receiver<'a> {
     declared: Catalog,
     /// The sequence number of the last statistics that went ahead. Older ones in the batches are skipped.
     sequence_ahead: u64,
+    /// When the thread last stopped waiting for a batch.
+    woken_at: Instant,
     /// Counts the timeline records that the sink has accepted.
     accepted_records: &'a mut u64,
 }
@@ -48,8 +55,11 @@ impl Receiver<'_> {
     fn run(&mut self, queue: &Queue) -> io::Result<()> {
         loop {
             let is_idle = |state: &mut State| state.waiting.is_empty() && !state.is_sender_dropped;
-            let mut state =
-                queue.changed.wait_while(lock(&queue.state), is_idle).unwrap_or_else(PoisonError::into_inner);
+            let mut state = lock(&queue.state);
+            if is_idle(&mut state) {
+                state = queue.changed.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
+                self.woken_at = Instant::now();
+            }
             let Some(next) = state.waiting.pop_front() else { return Ok(()) };
             // Nothing may pass the first batch, which starts with the process.
             let ahead = if state.delivered_batches > 0 { state.ahead.take() } else { None };
@@ -82,7 +92,10 @@ impl Receiver<'_> {
     fn write_batch(&mut self, mut batch: Batch) -> io::Result<()> {
         self.keys.append(&mut batch.new_keys);
         let mut fields = batch.fields.as_slice();
-        for QueuedRecord { record, fields_len } in &batch.records {
+        for (number, QueuedRecord { record, fields_len }) in (1_usize..).zip(&batch.records) {
+            if number.is_multiple_of(RECORDS_PER_TURN) {
+                os::give_way(self.woken_at.elapsed());
+            }
             if let OwnedRecord::Plain(record) = record {
                 let bytes = fields.split_off(..*fields_len).unwrap_or_default();
                 self.sink.write(&record.with_fields(Fields { keys: &self.keys, bytes }))?;

@@ -15,7 +15,7 @@ use super::clock_steps::StepDetector;
 use super::schedule::{StatisticsSchedule, WatermarkSchedule};
 use super::stack_samples::{self, SampleMerger};
 use super::{Control, Pace, Progress};
-use crate::os::lock;
+use crate::os::{self, lock};
 use crate::output::{BEHIND_AFTER, Fanout, StatisticsRound};
 use crate::record::{Extension, Process, Record, Statistics, Timestamp};
 use crate::recorder::merge::{Merger, Urgency};
@@ -46,6 +46,7 @@ pub(super) struct Rounds<'a> {
 /// The stream of records that the outputs get. It is apart from [`Rounds`] so that the merger's callback can borrow it.
 struct Stream<'a> {
     recorder: &'a Recorder,
+    pool: &'a Pool,
     outputs: Fanout,
     /// The declarations that have been written.
     catalog: Catalog,
@@ -53,6 +54,7 @@ struct Stream<'a> {
     /// The records that threads have dropped at the buffer budget.
     lost_records: u64,
     round_started: Instant,
+    round_urgency: Urgency,
 }
 
 impl<'a> Rounds<'a> {
@@ -78,11 +80,13 @@ impl<'a> Rounds<'a> {
             watermarks: WatermarkSchedule::new(now, recorder.start.0),
             stream: Stream {
                 recorder,
+                pool,
                 outputs,
                 catalog: Catalog::default(),
                 statistics: StatisticsSchedule::new(now),
                 lost_records: 0,
                 round_started: now,
+                round_urgency: Urgency::Routine,
             },
         }
     }
@@ -160,6 +164,7 @@ impl<'a> Rounds<'a> {
         let is_final = urgency == Urgency::Finish;
         let before = self.stream.progress();
         self.stream.round_started = started;
+        self.stream.round_urgency = urgency;
         if self.stream.outputs.is_any_queue_behind() {
             self.stream.statistics.note_overload();
         }
@@ -267,17 +272,27 @@ impl Stream<'_> {
     fn write_merged(&mut self, record: &Record<'_>) {
         self.outputs.write(record);
         if self.outputs.timeline_records().is_multiple_of(RECORDS_PER_CLOCK_CHECK) {
-            self.store_statistics_if_behind();
+            self.check_clock();
         }
     }
 
-    /// Stores fresh statistics ahead of the rest of the round, if the round is taking long and they are due.
+    /// Gives way to the program early in a round, and stores statistics late in one.
     #[cold]
-    fn store_statistics_if_behind(&mut self) {
+    fn check_clock(&mut self) {
         let now = Instant::now();
-        if now.duration_since(self.round_started) < BEHIND_AFTER {
-            return;
+        let elapsed = now.duration_since(self.round_started);
+        // A thread may be waiting for a flush, or the buffers may be filling up.
+        let must_hurry = self.round_urgency != Urgency::Routine || self.pool.needs_collection();
+        if !must_hurry {
+            os::give_way(elapsed);
         }
+        if elapsed >= BEHIND_AFTER {
+            self.store_statistics_ahead(now);
+        }
+    }
+
+    /// Stores fresh statistics ahead of the rest of a round that is taking long, if they are due.
+    fn store_statistics_ahead(&mut self, now: Instant) {
         self.statistics.note_overload();
         if self.statistics.is_due(now, self.all_records()) {
             let statistics = Statistics { sequence: self.statistics.next_sequence(), ..self.recorder.statistics() };
