@@ -66,6 +66,15 @@ fn sleep() {
     std::thread::sleep(PLANTED);
 }
 
+/// A thread can lose its core just before it falls asleep, and then spends a part of a plain sleep in the queue.
+fn sleep_apart_from_queueing() {
+    let before = Counted::so_far();
+    let start = Instant::now();
+    while start.elapsed() < Counted::since(before).queued + PLANTED {
+        std::thread::sleep(RESOLUTION);
+    }
+}
+
 /// Keeps this thread, and those that it starts, on one core.
 fn stay_on_this_core() {
     // SAFETY: all zeros is an empty set, and the calls only use that set.
@@ -174,7 +183,7 @@ each_way! {
             span.in_scope(|| {});
             delay();
         };
-        close_after(info_span!("slept"), sleep);
+        close_after(info_span!("slept"), sleep_apart_from_queueing);
         close_after(info_span!("burnt"), burn);
         // With this many rivals, the thread runs for only a small part of the time that it waits.
         beside_rivals(16, || close_after(info_span!("preempted"), || burn_until(|counted| counted.queued >= PLANTED)));

@@ -134,12 +134,15 @@ impl<P: ThreadProbe> Meter<P> {
         Some(Split { start, blocked, preempted: window.preempted.min(len - blocked), ..window })
     }
 
-    /// Returns for how long the thread has been preempted since the last reading, which stays the last.
+    /// Returns for how long the thread was preempted between the last reading and `now`. That reading stays the last.
     ///
     /// Returns `None` if the thread has ended.
     pub(super) fn preempted_since_reading(&mut self, now: u64, clock: impl FnMut() -> u64) -> Option<u64> {
         let reading = self.read(now, clock)?;
-        Some(split_window(&self.last, &reading, self.excused).preempted)
+        let window = split_window(&self.last, &reading, self.excused);
+        // A reading that was preempted itself is later than `now` by that time.
+        let interruption = reading.time.saturating_sub(now);
+        Some(window.preempted.saturating_sub(interruption))
     }
 
     fn read(&mut self, mut time: u64, mut clock: impl FnMut() -> u64) -> Option<Reading> {
@@ -292,7 +295,9 @@ mod tests {
         thread.queue(5 * MILLI);
         let clock = || thread.time.get();
         assert_eq!(meter.preempted_since_reading(clock(), clock), Some(5 * MILLI));
-        assert_eq!(parts(meter.measure(0, clock(), true, clock).unwrap()), (30 * MILLI, 5 * MILLI));
+        thread.interruption.set(8 * MILLI);
+        assert_eq!(meter.preempted_since_reading(clock(), clock), Some(5 * MILLI));
+        assert_eq!(parts(meter.measure(0, clock(), true, clock).unwrap()), (30 * MILLI, 13 * MILLI));
     }
 
     #[test]
