@@ -52,7 +52,7 @@ pub(crate) use socket_file::{SocketFile, bind_socket, create_private_folder};
 #[cfg(all(feature = "control", unix))]
 pub(crate) use sockets::{connect_at_once, poll_readable, process_exists, release_inherited};
 pub(crate) use stderr::write_stderr;
-pub(crate) use threads::{give_way, lock, spawn};
+pub(crate) use threads::{lock, spawn, yield_if_early};
 #[cfg(unix)]
 pub(crate) use user::check_private_folder;
 pub(crate) use user::socket_folder;

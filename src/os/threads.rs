@@ -8,7 +8,7 @@ use std::time::Duration;
 /// Rust's default stack size. A program can lower that default to suit its own threads, but ours need this much.
 const MIN_STACK_BYTES: usize = 2 << 20;
 /// Long enough for the work of one flush interval with every output on, and for the requests that come between.
-const GIVE_WAY_FOR: Duration = Duration::from_millis(10);
+const YIELD_FOR: Duration = Duration::from_millis(10);
 
 /// Starts a thread that has a stack large enough for our work, and blocks all signals but those of its own faults.
 ///
@@ -35,10 +35,10 @@ fn stack_bytes() -> usize {
 
 /// Lets a thread that is waiting for this core run first. The caller has been working for `elapsed` since it last slept.
 ///
-/// Otherwise a request that arrives meanwhile could wait for the rest of the work. Long work stops giving way, so that a
+/// Otherwise a request that arrives meanwhile could wait for the rest of the work. Long work stops yielding, so that a
 /// program which fills its cores cannot starve the caller.
-pub(crate) fn give_way(elapsed: Duration) {
-    if elapsed < GIVE_WAY_FOR {
+pub(crate) fn yield_if_early(elapsed: Duration) {
+    if elapsed < YIELD_FOR {
         std::thread::yield_now();
     }
 }

@@ -91,12 +91,11 @@ impl Pool {
     pub(super) fn take(&self, len: usize, filled: usize) -> Box<[u8]> {
         let spare = if len <= self.chunk_size { self.spare.pop() } else { None };
         let chunk = spare.unwrap_or_else(|| vec![0; len.max(self.chunk_size)].into());
-        let used = self.used.0.fetch_add(chunk.len(), Relaxed) + chunk.len();
+        self.used.0.fetch_add(chunk.len(), Relaxed);
         let waiting = self.filled.fetch_add(filled, Relaxed) + filled;
 
         let is_due = waiting >= WAKE_BYTES && !self.is_worker_polling.load(Relaxed);
-        let is_filling_up = used > self.budget / 4;
-        if is_due || is_filling_up {
+        if is_due || self.is_filling_up() {
             self.wake_worker_once();
         }
         if self.must_wait() {
@@ -132,6 +131,11 @@ impl Pool {
         self.wake_worker();
         let is_full = |is_closed: &mut bool| !*is_closed && self.is_over_budget();
         let _guard = self.has_room.wait_while(lock(&self.is_closed), is_full).unwrap_or_else(PoisonError::into_inner);
+    }
+
+    /// Returns `true` if so much of the budget is in use that the worker should lose no time.
+    pub(super) fn is_filling_up(&self) -> bool {
+        self.used.0.load(Relaxed) > self.budget / 4
     }
 
     #[inline]

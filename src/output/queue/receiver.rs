@@ -11,8 +11,8 @@ use crate::output::member::Member;
 use crate::record::{Fields, OwnedRecord, Record, Sink};
 use crate::stream::Catalog;
 
-/// The thread gives way to the program once in this many records.
-const RECORDS_PER_TURN: usize = 256;
+/// The thread yields its core to the program once in this many records.
+const RECORDS_PER_YIELD: usize = 256;
 
 /// Writes the records of `queue` to `sink`, until the sender is dropped or the sink fails.
 pub(in crate::output) fn deliver(queue: &Queue, sink: Box<dyn Sink + Send>, member: &Member) {
@@ -93,8 +93,8 @@ impl Receiver<'_> {
         self.keys.append(&mut batch.new_keys);
         let mut fields = batch.fields.as_slice();
         for (number, QueuedRecord { record, fields_len }) in (1_usize..).zip(&batch.records) {
-            if number.is_multiple_of(RECORDS_PER_TURN) {
-                os::give_way(self.woken_at.elapsed());
+            if number.is_multiple_of(RECORDS_PER_YIELD) {
+                os::yield_if_early(self.woken_at.elapsed());
             }
             if let OwnedRecord::Plain(record) = record {
                 let bytes = fields.split_off(..*fields_len).unwrap_or_default();

@@ -53,6 +53,8 @@ struct Stream<'a> {
     statistics: StatisticsSchedule,
     /// The records that threads have dropped at the buffer budget.
     lost_records: u64,
+    /// When the worker last stopped sleeping. Under load, one round follows another with no sleep between them.
+    woken_at: Instant,
     round_started: Instant,
     round_urgency: Urgency,
 }
@@ -85,6 +87,7 @@ impl<'a> Rounds<'a> {
                 catalog: Catalog::default(),
                 statistics: StatisticsSchedule::new(now),
                 lost_records: 0,
+                woken_at: now,
                 round_started: now,
                 round_urgency: Urgency::Routine,
             },
@@ -152,11 +155,19 @@ impl<'a> Rounds<'a> {
             let until_sample = self.sampler.time_until_due();
             // A sample that is due shortly before the round waits for it.
             if until_round <= until_sample.saturating_add(self.sampler.slack()) {
-                std::thread::park_timeout(until_round);
+                self.sleep(until_round);
                 return;
             }
-            std::thread::park_timeout(until_sample);
+            self.sleep(until_sample);
             self.sample_counters(false);
+        }
+    }
+
+    /// Sleeps for `duration`, or until the worker is woken.
+    fn sleep(&mut self, duration: Duration) {
+        if !duration.is_zero() {
+            std::thread::park_timeout(duration);
+            self.stream.woken_at = Instant::now();
         }
     }
 
@@ -272,27 +283,26 @@ impl Stream<'_> {
     fn write_merged(&mut self, record: &Record<'_>) {
         self.outputs.write(record);
         if self.outputs.timeline_records().is_multiple_of(RECORDS_PER_CLOCK_CHECK) {
-            self.check_clock();
+            let now = Instant::now();
+            self.yield_unless_urgent(now);
+            self.store_statistics_if_behind(now);
         }
     }
 
-    /// Gives way to the program early in a round, and stores statistics late in one.
+    /// Yields the core to the program, unless the round is for a flush or the end, or records are in danger.
     #[cold]
-    fn check_clock(&mut self) {
-        let now = Instant::now();
-        let elapsed = now.duration_since(self.round_started);
-        // A thread may be waiting for a flush, or the buffers may be filling up.
-        let must_hurry = self.round_urgency != Urgency::Routine || self.pool.needs_collection();
-        if !must_hurry {
-            os::give_way(elapsed);
-        }
-        if elapsed >= BEHIND_AFTER {
-            self.store_statistics_ahead(now);
+    fn yield_unless_urgent(&self, now: Instant) {
+        if self.round_urgency == Urgency::Routine && !self.pool.is_filling_up() {
+            os::yield_if_early(now.duration_since(self.woken_at));
         }
     }
 
-    /// Stores fresh statistics ahead of the rest of a round that is taking long, if they are due.
-    fn store_statistics_ahead(&mut self, now: Instant) {
+    /// Stores fresh statistics ahead of the rest of the round, if the round is taking long and they are due.
+    #[cold]
+    fn store_statistics_if_behind(&mut self, now: Instant) {
+        if now.duration_since(self.round_started) < BEHIND_AFTER {
+            return;
+        }
         self.statistics.note_overload();
         if self.statistics.is_due(now, self.all_records()) {
             let statistics = Statistics { sequence: self.statistics.next_sequence(), ..self.recorder.statistics() };
