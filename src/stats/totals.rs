@@ -152,7 +152,7 @@ impl ThreadAverages {
     fn merged(&self) -> PerPeriod<f64> {
         let mut all = self.ended;
         for (thread, averages) in &self.running {
-            // A collection takes samples only now and then, so its average can be very old. It comes last in the list.
+            // A collection takes samples only now and then, so its average can be very old.
             if *thread == Totals::COLLECTOR_THREAD {
                 all.fill_from(averages);
             } else {
@@ -176,7 +176,8 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    /// The index for the samples that a collection takes itself. No real thread has it.
+    /// The index for the samples that a collection takes itself. It must be the largest, so that their average is
+    /// merged after those of all real threads.
     pub(super) const COLLECTOR_THREAD: usize = usize::MAX;
 
     /// Says which figures the run measures. The others are `None` in the statistics.

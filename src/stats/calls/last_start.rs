@@ -56,7 +56,7 @@ pub(crate) struct LastStart {
     logs: OnceBox<boxcar::Vec<Arc<StartLog>>>,
 }
 
-/// One line and not a pair, since every section has a [`LastStart`].
+/// It is aligned to 64 bytes and not to 128, to save memory: every section has a [`LastStart`].
 #[derive(Debug, Default)]
 #[repr(align(64))]
 struct OwnCacheLine<T>(T);
