@@ -56,7 +56,8 @@ struct Stream<'a> {
     /// When the worker last stopped sleeping. Under load, one round follows another with no sleep between them.
     woken_at: Instant,
     round_started: Instant,
-    round_urgency: Urgency,
+    /// Whether this round can afford to yield the core to the program.
+    may_yield: bool,
 }
 
 impl<'a> Rounds<'a> {
@@ -89,7 +90,7 @@ impl<'a> Rounds<'a> {
                 lost_records: 0,
                 woken_at: now,
                 round_started: now,
-                round_urgency: Urgency::Routine,
+                may_yield: false,
             },
         }
     }
@@ -102,6 +103,7 @@ impl<'a> Rounds<'a> {
         }
         self.sample_counters(false);
         self.stream.outputs.flush();
+        let mut was_busy = false;
         loop {
             let started = Instant::now();
             let state = lock(&control.state);
@@ -113,6 +115,10 @@ impl<'a> Rounds<'a> {
                 self.recorder.switch_timeline(false);
             }
             let is_busy = self.pool.start_collection();
+            // Two busy rounds in a row mean about a million spans a second. A pause would then only grow the buffers.
+            let is_flooded = was_busy && is_busy;
+            was_busy = is_busy;
+            self.stream.may_yield = urgency == Urgency::Routine && !is_flooded;
             self.round(started, urgency);
 
             let mut state = lock(&control.state);
@@ -175,7 +181,6 @@ impl<'a> Rounds<'a> {
         let is_final = urgency == Urgency::Finish;
         let before = self.stream.progress();
         self.stream.round_started = started;
-        self.stream.round_urgency = urgency;
         if self.stream.outputs.is_any_queue_behind() {
             self.stream.statistics.note_overload();
         }
@@ -289,10 +294,10 @@ impl Stream<'_> {
         }
     }
 
-    /// Yields the core to the program, unless the round is for a flush or the end, or records are in danger.
+    /// Yields the core to the program, unless the round is urgent or records are in danger.
     #[cold]
     fn yield_unless_urgent(&self, now: Instant) {
-        if self.round_urgency == Urgency::Routine && !self.pool.is_filling_up() {
+        if self.may_yield && !self.pool.is_filling_up() {
             os::yield_if_early(now.duration_since(self.woken_at));
         }
     }
